@@ -1,0 +1,1 @@
+"""Workbooks described as data. Nothing here knows the file format."""
