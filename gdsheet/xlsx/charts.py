@@ -1,0 +1,184 @@
+"""Native scatter charts."""
+
+import math
+import re
+
+import numpy as np
+from openpyxl.chart import ScatterChart
+from openpyxl.chart.axis import ChartLines, NumericAxis
+from openpyxl.chart.data_source import AxDataSource, NumData, NumDataSource, NumFmt, NumRef
+from openpyxl.chart.error_bar import ErrorBars
+from openpyxl.chart.legend import Legend, LegendEntry
+from openpyxl.chart.marker import Marker
+from openpyxl.chart.series import SeriesLabel, XYSeries
+from openpyxl.chart.shapes import GraphicalProperties
+from openpyxl.chart.text import RichText, Text
+from openpyxl.chart.title import Title
+from openpyxl.drawing.line import LineProperties
+from openpyxl.drawing.spreadsheet_drawing import AnchorMarker, TwoCellAnchor
+from openpyxl.drawing.text import (
+    CharacterProperties,
+    Paragraph,
+    ParagraphProperties,
+    RegularTextRun,
+    RichTextProperties,
+)
+
+from gdsheet.sheets.model import Chart, Points, Series
+from gdsheet.xlsx.look import FAINT, NAVY, QUIET, RULE
+from gdsheet.xlsx.text import absolute, numerals, plain
+
+# Okabe and Ito's colours for colour-blind readers, with their yellow darkened for a white page,
+# then two of Paul Tol's.
+PALETTE = ("0072B2", "D55E00", "009E73", "CC79A7", "E69F00", "56B4E9", "222222", "B8A900", "882255", "332288")
+MARKERS = ("circle", "square", "triangle", "diamond", "x", "plus", "star", "dash")
+_GREY = "8A94A0"
+_EMU = 12_700  # In a point.
+_LINES = {"line": 2.0, "thin": 0.75, "dashed": 1.5, "path": 1.25}
+_SIZES = {"dots": 7, "path": 4, "shade": 9, "spot": 11}
+_CACHE = re.compile(r"<formatCode>points (\d+)</formatCode>")
+
+
+class Charts:
+    """Builds a workbook's charts, then stores their points in them for previews to draw.
+
+    openpyxl would make an object of each point, so it is given a marker to replace instead.
+    """
+
+    def __init__(self) -> None:
+        self._points: list[Points] = []
+
+    def build(self, chart: Chart) -> ScatterChart:
+        """The chart, anchored on its area."""
+        built = ScatterChart(scatterStyle="lineMarker", varyColors=False)
+        built.title = _title(chart.title, 12, NAVY, bold=True)
+        built.roundedCorners = False
+        built.graphical_properties = GraphicalProperties(solidFill="FFFFFF", ln=_line(FAINT, 0.75))
+        built.series = [self._series(series, index) for index, series in enumerate(chart.series)]
+        _axis(built.x_axis, "b", chart.x_title, chart.x_limits, [series.x for series in chart.series])
+        _axis(built.y_axis, "l", chart.y_title, chart.y_limits, [series.y for series in chart.series])
+        if chart.log_y:
+            built.y_axis.scaling.logBase = 10
+            built.y_axis.numFmt = NumFmt("[>=1000000]0E+0;[<0.0001]0E+0;General", sourceLinked=False)
+        unnamed = [LegendEntry(index, True) for index, series in enumerate(chart.series) if not series.name]
+        named = len(chart.series) - len(unnamed)
+        built.legend = Legend("b", unnamed, overlay=False, txPr=_lettering(9)) if named > 1 else None
+        area = chart.area
+        built.anchor = TwoCellAnchor(
+            _from=AnchorMarker(col=area.left - 1, row=area.top - 1),
+            to=AnchorMarker(col=area.right, row=area.bottom),
+        )
+        return built
+
+    def store_points(self, xml: str) -> str:
+        """A chart's part, with its points in place of the markers."""
+        return _CACHE.sub(lambda found: _cache(self._points[int(found[1])]), xml)
+
+    def _reference(self, points: Points) -> NumRef:
+        self._points.append(points)
+        return NumRef(absolute(points.area), NumData(formatCode=f"points {len(self._points) - 1}"))
+
+    def _series(self, series: Series, index: int) -> XYSeries:
+        colour = _GREY if series.colour is None else PALETTE[series.colour % len(PALETTE)]
+        built = XYSeries(idx=index, order=index, smooth=False, marker=_marker(series, colour))
+        built.tx = SeriesLabel(v=plain(series.name)) if series.name else None
+        built.xVal = AxDataSource(numRef=self._reference(series.x))
+        built.yVal = NumDataSource(self._reference(series.y))
+        built.spPr = GraphicalProperties(
+            ln=_line(colour, _LINES[series.look], dashed=series.look == "dashed")
+            if series.look in _LINES
+            else LineProperties(noFill=True)
+        )
+        if series.bars:
+            plus, minus = (NumDataSource(self._reference(points)) for points in series.bars)
+            dashes = GraphicalProperties(ln=_line(QUIET, 1, dashed=True))
+            built.errBars = ErrorBars("y", "both", "cust", True, plus, minus, spPr=dashes)
+            # openpyxl would write minus before plus, against the schema.
+            built.errBars.__elements__ = (
+                "errDir",
+                "errBarType",
+                "errValType",
+                "noEndCap",
+                "plus",
+                "minus",
+                "spPr",
+            )
+        return built
+
+
+def _marker(series: Series, colour: str) -> Marker:
+    if series.look not in _SIZES:
+        return Marker("none")
+    if series.look == "shade":
+        pale = bytes(255 - (255 - part) // 5 for part in bytes.fromhex(colour)).hex().upper()
+        return Marker("square", _SIZES["shade"], GraphicalProperties(solidFill=pale, ln=_line(pale, 0.25)))
+    shape = MARKERS[(series.colour or 0) % len(MARKERS)]
+    size = 4 if series.look == "dots" and np.size(series.y.values) > 150 else _SIZES[series.look]
+    # Excel fills the square behind a marker that is only strokes.
+    strokes = shape in ("x", "plus", "star")
+    paint = GraphicalProperties(
+        noFill=strokes, solidFill=None if strokes else colour, ln=_line(colour, 1.25 if strokes else 0.5)
+    )
+    return Marker(shape, size, paint)
+
+
+def _axis(
+    axis: NumericAxis, side: str, title: str, limits: tuple[float | None, float | None], data: list[Points]
+) -> None:
+    axis.axPos, axis.delete, axis.tickLblPos = side, False, "low"
+    axis.crosses, axis.crossBetween = "min", "midCat"
+    axis.majorTickMark = axis.minorTickMark = "none"
+    axis.title = _title(title, 10, QUIET, upright=side == "b")
+    axis.scaling.min, axis.scaling.max = (
+        float(limit) if limit is not None and math.isfinite(limit) else None for limit in limits
+    )
+    axis.majorGridlines = ChartLines(GraphicalProperties(ln=_line(FAINT, 0.5)))
+    axis.spPr = GraphicalProperties(ln=_line(RULE, 0.75))
+    axis.txPr = _lettering(9)
+    axis.numFmt = NumFmt(_tick_format(data), sourceLinked=False)
+
+
+def _tick_format(data: list[Points]) -> str:
+    """General suits round ticks, except large ones, which need separators or an exponent."""
+    values = np.concatenate([np.empty(0), *map(_numbers, data)])
+    values = values[np.isfinite(values)]
+    if not values.size or np.abs(values).max() < 1e4 or values.max() < values.min() + 10:
+        return "General"
+    return "#,##0" if np.abs(values).max() < 1e9 else "0.0E+0"
+
+
+def _numbers(points: Points) -> np.ndarray:
+    values = np.ravel(points.values)
+    if values.dtype == object:
+        values = np.array([None if isinstance(value, str) else value for value in values])
+    return values.astype(float)
+
+
+def _cache(points: Points) -> str:
+    values = _numbers(points)
+    places = np.flatnonzero(np.isfinite(values))
+    pairs = zip(places.tolist(), numerals(values[places]), strict=False)
+    stored = "".join([f'<pt idx="{place}"><v>{value}</v></pt>' for place, value in pairs])
+    return f'<formatCode>General</formatCode><ptCount val="{values.size}"/>{stored}'
+
+
+def _line(colour: str, points: float, dashed: bool = False) -> LineProperties:
+    return LineProperties(w=round(points * _EMU), solidFill=colour, prstDash="dash" if dashed else "solid")
+
+
+def _type(size: int, colour: str, bold: bool = False) -> CharacterProperties:
+    return CharacterProperties(sz=size * 100, b=bold, solidFill=colour)
+
+
+def _lettering(size: int) -> RichText:
+    paragraph = Paragraph(ParagraphProperties(defRPr=_type(size, QUIET)), CharacterProperties())
+    paragraph.r = []
+    return RichText(p=[paragraph])
+
+
+def _title(text: str, size: int, colour: str, bold: bool = False, upright: bool = True) -> Title | None:
+    if not text:
+        return None
+    paragraph = Paragraph(r=[RegularTextRun(_type(size, colour, bold), plain(text))])
+    body = RichTextProperties() if upright else RichTextProperties(rot=-5_400_000, vert="horz")
+    return Title(Text(rich=RichText(body, p=[paragraph])), overlay=False)

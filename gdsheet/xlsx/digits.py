@@ -1,0 +1,106 @@
+"""Choosing a number format from the numbers that it will show."""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from gdsheet.sheets.model import Cells
+
+_SCIENTIFIC = "0.000E+00"
+_LEADING = 24  # People read from the top, so the first values decide the digits.
+_SAMPLE = 200
+
+
+class Format(NamedTuple):
+    """A format code, and the column width that it needs."""
+
+    code: str
+    width: float
+
+
+GENERAL = Format("General", 0)
+
+
+def number_format(cells: Cells, numbers: np.ndarray) -> Format:
+    """The format for `cells`, whose finite values in reading order are `numbers`."""
+    digits, role = cells.style.digits, cells.style.role
+    if digits == "percent":
+        return Format(_guarded("0.0%", 3), 12)
+    if digits == "whole":
+        size = len(f"{_largest(numbers):,.0f}")
+        # Room for one more digit; a column of step numbers should stay narrow.
+        return Format(_guarded("#,##0", 10), min(size + 3, 15))
+    if digits != "auto":
+        return _fixed(digits, max(9 - digits, 3))
+    if not numbers.size:
+        return _fixed(4, 5)
+    if role in ("input", "data", "label", "header") and (given := _as_given(cells, numbers)):
+        return given
+    return _by_size(cells, numbers)
+
+
+def _as_given(cells: Cells, numbers: np.ndarray) -> Format | None:
+    """Numbers that someone typed are shown as typed. General also suits whatever is typed over them."""
+    largest = _largest(numbers)
+    if _has_decimals(numbers, 0):
+        if largest < 1e4:
+            return Format("General", len(f"{largest:.0f}") + 4)
+        if cells.style.role == "input":
+            return Format(f"[>=10000000000]{_SCIENTIFIC};[>=1000]#,##0;General", 15)
+        return _fixed(0, 10)
+    if cells.formula:
+        return None
+    if cells.style.role == "input" and numbers.size == 1:
+        return Format("General", 13)
+    decimals = next((count for count in (1, 2, 3) if _has_decimals(numbers, count)), None)
+    return _fixed(decimals, 9 - decimals) if decimals else None
+
+
+def _by_size(cells: Cells, numbers: np.ndarray) -> Format:
+    """About five significant digits, from a few formats so that neighbours look alike."""
+    overall = _typical(numbers[:: numbers.size // _SAMPLE + 1])
+    typical = overall if numbers.size <= _LEADING else _typical(numbers[:_LEADING]) or overall
+    if typical >= 1e4:
+        return _fixed(0, 10)
+    if typical >= 100:
+        return _fixed(2, 7)
+    if 0 < typical < 1e-5:
+        return Format(_SCIENTIFIC, 13)
+    if cells.repeat == 1 and 0 < overall < 1e-4 and numbers.min() > 0:
+        # A column that dwindles, such as the improvement per step, would end in a run of zeros.
+        return Format(f"[>=1000]{_SCIENTIFIC};[>=0.0001]0.000000;{_SCIENTIFIC}", 13)
+    return _fixed(6, 3) if 0 < typical < 0.005 else _fixed(4, 5)
+
+
+@cache
+def _fixed(decimals: int, places: int) -> Format:
+    """`decimals` after the point, for numbers with up to `places` digits before it."""
+    code = "#,##0." + "0" * decimals if decimals else "#,##0"
+    return Format(_guarded(code, places), math.ceil(3.5 + 1.06 * (places + decimals)))
+
+
+def _guarded(code: str, places: int) -> str:
+    """Turn to scientific past `places` digits, so that no edit leads to ###.
+
+    Programs disagree about the minus sign in a section whose condition admits only negative numbers,
+    so those are left to the last section, which has no condition.
+    """
+    return f"[>={10**places}]{_SCIENTIFIC};[>-{10**places}]{code};{_SCIENTIFIC}"
+
+
+def _typical(numbers: np.ndarray) -> float:
+    sizes = sorted(abs(number) for number in numbers.tolist() if number)
+    return sizes[len(sizes) // 2] if sizes else 0.0
+
+
+def _largest(numbers: np.ndarray) -> float:
+    return abs(numbers.item()) if numbers.size == 1 else np.abs(numbers).max(initial=0)
+
+
+def _has_decimals(numbers: np.ndarray, count: int) -> bool:
+    if numbers.size == 1:
+        return round(numbers.item(), count) == numbers.item()
+    with np.errstate(over="ignore"):
+        return bool((numbers.round(count) == numbers).all())

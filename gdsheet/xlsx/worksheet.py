@@ -1,0 +1,66 @@
+"""Everything on a sheet but its cells: columns, view, highlights, validation and charts."""
+
+from itertools import groupby
+
+from openpyxl.formatting.rule import Rule
+from openpyxl.worksheet.datavalidation import DataValidation
+from openpyxl.worksheet.worksheet import Worksheet
+
+from gdsheet.sheets.model import Allowed, Sheet
+from gdsheet.xlsx.charts import Charts
+from gdsheet.xlsx.grid import ROW_HEIGHT, Grid
+from gdsheet.xlsx.look import toned
+from gdsheet.xlsx.text import absolute, letters, local, numeral, plain
+
+_IN_VIEW = (20, 8)  # The rows and columns that even a small window shows.
+
+
+def set_up_sheet(worksheet: Worksheet, grid: Grid, charts: Charts) -> None:
+    """Describe the sheet to openpyxl."""
+    sheet = grid.sheet
+    form = worksheet.sheet_format
+    form.defaultRowHeight, form.customHeight, form.defaultColWidth = ROW_HEIGHT, True, sheet.width
+    for width, run in groupby(range(1, len(grid.widths)), key=grid.widths.__getitem__):
+        columns = list(run)
+        dimension = worksheet.column_dimensions[letters(columns[0])]
+        dimension.width, dimension.min, dimension.max = width, columns[0], columns[-1]
+    _view(worksheet, sheet)
+    for highlight in sheet.highlights:
+        rule = Rule("expression", formula=[plain(highlight.condition)], dxf=toned(highlight.tone))
+        worksheet.conditional_formatting.add(local(highlight.area), rule)
+    for allowed in sheet.allowed:
+        worksheet.add_data_validation(_validation(allowed))
+    for chart in sheet.charts:
+        worksheet.add_chart(charts.build(chart))
+
+
+def _view(worksheet: Worksheet, sheet: Sheet) -> None:
+    view = worksheet.sheet_view
+    view.showGridLines = False
+    rows, columns = sheet.frozen
+    worksheet.freeze_panes = f"{letters(columns + 1)}{rows + 1}"
+    if sheet.selected:
+        row, column = sheet.selected
+        selection = view.selection[-1]
+        selection.activeCell = selection.sqref = f"{letters(column)}{row}"
+        top = max(row - 5 if row > _IN_VIEW[0] else 0, rows + 1)
+        left = max(column - 3 if column > _IN_VIEW[1] else 0, columns + 1)
+        (view.pane or view).topLeftCell = f"{letters(left)}{top}"
+        if view.pane and not (rows and columns):
+            # Along the axis that is not frozen, both panes scroll together.
+            view.topLeftCell = f"{letters(1 if columns else left)}{1 if rows else top}"
+
+
+def _validation(allowed: Allowed) -> DataValidation:
+    # Excel calls a file with a longer message corrupt.
+    rule = DataValidation(
+        sqref=local(allowed.area), showErrorMessage=True, error=plain(allowed.message)[:255]
+    )
+    if choices := allowed.choices:
+        rule.type = "list"
+        rule.formula1 = local(choices, "$") if choices.sheet == allowed.area.sheet else absolute(choices)
+        return rule
+    rule.type = "whole" if allowed.whole else "decimal"
+    rule.formula1 = numeral(float(-1e300 if allowed.low is None else allowed.low))
+    rule.formula2 = numeral(float(1e300 if allowed.high is None else allowed.high))
+    return rule
