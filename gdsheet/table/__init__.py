@@ -1,0 +1,11 @@
+"""The one reader for data files, rosters and logs.
+
+A source (`delimited`, `excel`, `memory`) yields cells, `header` and `grid` turn rows into named
+columns, and a `Table` parses each column the first time that it is asked for.
+"""
+
+from gdsheet.table.names import match_name
+from gdsheet.table.read import read_table
+from gdsheet.table.table import Table
+
+__all__ = ["Table", "match_name", "read_table"]

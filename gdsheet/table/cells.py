@@ -1,0 +1,52 @@
+"""What one cell holds: nothing, a number or a word."""
+
+from collections.abc import Iterable
+from enum import Enum
+from typing import TypeAlias
+
+from gdsheet.table.numerals import is_numeral
+
+# Text, with "" for an empty cell, or a number that its source had already parsed.
+Cell: TypeAlias = str | int | float
+
+# Letter case counts, since Na is sodium and Nan a name. None is a common category, so it is not here.
+MISSING = frozenset(
+    {"", "NA", "na", "N/A", "n/a", "N/a", "n.a.", "N.A.", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null"}
+)
+
+# Stands for a workbook formula that has no stored value. No XML text can hold U+FFFF.
+UNCALCULATED = "\uffff"
+
+_FAILED_NUMBERS = frozenset(
+    {"inf", "infinity", "∞", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!"}
+)
+# Pasted text and fixed-width exports leave these around a value.
+_INVISIBLE = "\0\u200b\ufeff\u200e\u200f"
+
+
+class Kind(Enum):
+    EMPTY = "empty"
+    MISSING = "missing"
+    NUMBER = "number"
+    WORD = "word"
+
+
+def cell_text(cell: Cell) -> str:
+    """The cell as its author sees it, trimmed. A stored 7.0 shows as 7."""
+    if isinstance(cell, str):
+        return cell.strip().strip(_INVISIBLE).strip()
+    return "" if cell != cell else str(cell).removesuffix(".0")
+
+
+def kind_of(cell: Cell) -> Kind:
+    """Infinity and spreadsheet errors count as numbers: they stand where a number was meant."""
+    text = cell_text(cell)
+    if text in MISSING:
+        return Kind.MISSING if text else Kind.EMPTY
+    if text == UNCALCULATED or is_numeral(text) or text.lstrip("+-").lower() in _FAILED_NUMBERS:
+        return Kind.NUMBER
+    return Kind.WORD
+
+
+def is_blank(cells: Iterable[Cell]) -> bool:
+    return not any(map(cell_text, cells))

@@ -1,0 +1,92 @@
+"""Reads CSV, TSV and other delimited text."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import cast
+
+from gdsheet.errors import InputError
+from gdsheet.table.cells import Cell
+from gdsheet.table.grid import Grid, grid_from_rows
+from gdsheet.table.header import SAMPLE_ROWS, Row
+from gdsheet.table.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, check_limit
+from gdsheet.table.separator import ONE_COLUMN, find_separator, parse_separator
+
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+_SEPARATOR_HINT = re.compile(r'"?sep=([^\w"])"?[,;\t]*', re.IGNORECASE)
+_CODE_FENCE = re.compile(r"```\w*\s*")
+_SAMPLE_CHARACTERS = 500_000
+
+
+def read_delimited(raw: bytes, source: str, separator: str | None, header: int | bool | None) -> Grid:
+    text = _decode(raw, source)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.rstrip("\n")
+    check_limit(source, text.count("\n") + 1, MAX_ROWS, "lines")
+    lines = text.split("\n")
+
+    # These are emptied, not removed, so that lines keep their numbers.
+    if hint := _SEPARATOR_HINT.fullmatch(lines[0]):
+        lines[0] = ""
+    if _CODE_FENCE.fullmatch(lines[0]) and _CODE_FENCE.fullmatch(lines[-1]):
+        lines[0] = lines[-1] = ""
+
+    sample = _sample(lines)
+    if separator is not None:
+        separator = parse_separator(separator)
+    elif hint:
+        separator = hint[1]
+    else:
+        separator = find_separator(sample) if sample else ONE_COLUMN
+    if separator == " ":
+        lines = [line.strip() for line in lines]
+    else:
+        check_limit(source, text.count(separator) + len(lines), MAX_CELLS, "cells")
+    return grid_from_rows(_rows(lines, source, separator), source, header, separator)
+
+
+def _decode(raw: bytes, source: str) -> str:
+    import chardet  # Slow to import, and data held in memory never needs it.
+
+    encoding = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw))["encoding"]
+    problem = InputError(
+        f"{source} is not text in UTF-8, UTF-16 or Windows-1252. Save it as 'CSV UTF-8' or as .xlsx."
+    )
+    if encoding is None:
+        raise problem
+    try:
+        return raw.decode(encoding)
+    except UnicodeError:
+        raise problem from None
+
+
+def _sample(lines: list[str]) -> list[str]:
+    """The first lines with something on them, cut down so that a very wide file costs no more."""
+    sample, size = [], 0
+    for line in islice(filter(str.strip, lines), SAMPLE_ROWS):
+        sample.append(line[:_SAMPLE_CHARACTERS])
+        size += len(line)
+        if size > _SAMPLE_CHARACTERS:
+            break
+    return sample
+
+
+def _rows(lines: list[str], source: str, separator: str) -> Iterator[Row]:
+    # Strict, or a stray quote would swallow the rows below it without a word.
+    reader = csv.reader(
+        (line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    line = 1
+    try:
+        for cells in reader:
+            if len(cells) > MAX_COLUMNS:
+                check_limit(source, len(cells), MAX_COLUMNS, "columns")
+            yield Row(line, cast(list[Cell], cells))
+            line = reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f"Line {line} of {source} has a quote that is not closed just before a separator, or a value "
+            f'of over {csv.field_size_limit():,} characters. Close the quote, and write "" for one inside a value.'
+        ) from None

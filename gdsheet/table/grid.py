@@ -1,0 +1,110 @@
+"""Turns the rows of a file into named columns."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, dropwhile, islice
+
+import numpy as np
+
+from gdsheet.errors import InputError
+from gdsheet.table.cells import UNCALCULATED, Cell, cell_text, is_blank
+from gdsheet.table.header import SAMPLE_ROWS, Row, find_start
+from gdsheet.table.limits import MAX_CELLS, check_shape
+from gdsheet.table.names import default_names, is_index_name, tidy_name
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Named columns whose cells are not parsed yet."""
+
+    source: str
+    names: Sequence[str]
+    columns: Sequence[list[Cell] | np.ndarray]
+    lines: Sequence[int]
+    unit: str = "row"  # what the source's own editor calls a row
+    separator: str | None = None  # of a text file
+
+
+def grid_from_rows(
+    rows: Iterable[Row], source: str, header: int | bool | None, separator: str | None = None
+) -> Grid:
+    unit = "row" if separator is None else "line"
+    filled = (row for row in rows if not is_blank(row.cells))
+    names, body = _split_header(filled, source, unit, header)
+    sample = list(islice(body, SAMPLE_ROWS))
+    if not sample:
+        raise InputError(
+            f"{source} has column names but no rows of data. Add rows below the names, "
+            "or set header to false if that one row is data."
+        )
+    width = len(names) if names else max(len(row.cells) for row in sample)
+
+    # One flat list, because the garbage collector slows to a crawl over a list per row.
+    cells: list[Cell] = []
+    lines = []
+    for line, row in chain(sample, body):
+        if len(row) != width:
+            if not is_blank(row[width:]):
+                raise InputError(
+                    f"Line {line} of {source} has {len(row)} values, but the table has {width} columns. "
+                    "Put quotes around a value that holds the separator, or set separator or header."
+                )
+            row = row[:width] + [""] * (width - len(row))
+        cells += row
+        lines.append(line)
+        if len(cells) > MAX_CELLS:
+            check_shape(source, len(lines), width)
+
+    columns = [cells[i::width] for i in range(width)]
+    if names is None:
+        columns = [column for column in columns if not is_blank(column)]
+        return Grid(source, default_names(len(columns)), columns, lines, unit, separator)
+    return Grid(source, *name_columns(names, columns), lines, unit, separator)
+
+
+def name_columns(
+    names: Sequence[str], columns: Sequence[list[Cell] | np.ndarray]
+) -> tuple[list[str], list[list[Cell] | np.ndarray]]:
+    """Drops pandas indexes and columns with neither name nor values; names the rest by position."""
+    kept_names, kept = [], []
+    first = True
+    for position, (name, column) in enumerate(zip(map(tidy_name, names), columns, strict=True), 1):
+        if not name and is_blank(column):
+            continue
+        if not (is_index_name(name) or (first and not name)):
+            kept_names.append(name or f"column{position}")
+            kept.append(column)
+        first = False
+    return kept_names, kept
+
+
+def _split_header(
+    rows: Iterator[Row], source: str, unit: str, header: int | bool | None
+) -> tuple[list[str] | None, Iterator[Row]]:
+    """The header's cells, if there is one, and the rows of data."""
+    line = None if header is None or isinstance(header, bool) else header
+    sample = list(islice(dropwhile(lambda row: row.line < (line or 0), rows), SAMPLE_ROWS))
+    if line and (not sample or sample[0].line != line):
+        raise InputError(
+            f"header is {line}, but {unit} {line} of {source} is empty. "
+            f"Set header to the number of the {unit} that holds the column names."
+        )
+    if not sample:
+        raise InputError(f"{source} is empty. Give it a row of column names and rows of data.")
+    start, is_header = find_start(sample, source, unit) if header is None else (0, bool(header))
+    if not is_header:
+        return None, chain(sample[start:], rows)
+    names = [cell_text(cell) for cell in sample[start].cells]
+    if UNCALCULATED in names:
+        raise uncalculated_error(f"The header in {unit} {sample[start].line} of {source}")
+    # numpy.savetxt writes its header as a comment.
+    if names[0].startswith("# ") and unit == "line" and not names[0].startswith("# of "):
+        names[0] = names[0][2:]
+    return names, chain(sample[start + 1 :], rows)
+
+
+def uncalculated_error(place: str) -> InputError:
+    return InputError(
+        f"{place} holds a formula with no stored value. "
+        "Open the workbook in Excel or LibreOffice and save it, so that its formulas are calculated."
+    )

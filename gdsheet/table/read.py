@@ -1,0 +1,99 @@
+"""Checks the settings and hands a source to its reader."""
+
+import os
+from pathlib import Path
+
+from gdsheet.errors import InputError, nearest
+from gdsheet.table.decimals import parse_decimal
+from gdsheet.table.delimited import read_delimited
+from gdsheet.table.grid import Grid
+from gdsheet.table.limits import MAX_FILE_BYTES, check_limit
+from gdsheet.table.memory import read_memory
+from gdsheet.table.table import Table
+
+_ZIP = b"PK\x03\x04"
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"  # also the wrapper of a workbook with a password
+
+
+def read_table(
+    source: object,
+    *,
+    sheet: str | int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: int | bool | None = None,
+    name: str | None = None,
+) -> Table:
+    """Reads a CSV, TSV, text or .xlsx file, a DataFrame, a dict of columns or a numpy array.
+
+    Args:
+        source: A path, or the data itself.
+        sheet: A workbook's sheet, by name or by position from 1.
+        separator: What separates a text file's values.
+        decimal: The decimal mark, "." or ",".
+        header: False for no header, True for the first non-empty row, or the header's line.
+        name: What messages call data held in memory.
+
+    Raises:
+        InputError: The source is unreadable, ambiguous or too large, or a setting does not apply.
+    """
+    if decimal is not None:
+        decimal = parse_decimal(decimal)
+    if not (header is None or isinstance(header, bool) or (isinstance(header, int) and header >= 1)):
+        raise InputError(
+            f"header cannot be {header!r}. Give the header's line, counted from 1, or false if there is none."
+        )
+    if isinstance(source, str | os.PathLike):
+        grid = _read_file(Path(os.path.expanduser(source)), sheet, separator, header)
+    else:
+        name = name or "the data"
+        _refuse(f"{name}, which is not a file", sheet=sheet, separator=separator, header=header)
+        grid = read_memory(source, name)
+    if not grid.names:
+        raise InputError(f"{grid.source} has no named columns. Give each column a name.")
+    return Table(grid, decimal)
+
+
+def _read_file(path: Path, sheet: str | int | None, separator: str | None, header: int | bool | None) -> Grid:
+    raw = _read_bytes(path)
+    if raw.startswith(_OLD_EXCEL):
+        raise InputError(
+            f"{path.name} is an old .xls workbook, or has a password. Save it as .xlsx without one, or as CSV."
+        )
+    # By content, since downloads often carry the wrong extension.
+    if raw.startswith(_ZIP):
+        from gdsheet.table.excel import read_excel  # Keeps zipfile and XML out of a CSV's start-up.
+
+        _refuse(f"{path.name}, which is a workbook", separator=separator)
+        return read_excel(raw, path.name, sheet, header)
+    _refuse(f"{path.name}, which is a text file", sheet=sheet)
+    return read_delimited(raw, path.name, separator, header)
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give the path of a CSV or .xlsx file.")
+        check_limit(path.name, path.stat().st_size, MAX_FILE_BYTES, "bytes")
+        with path.open("rb") as file:
+            raw = file.read(MAX_FILE_BYTES + 1)  # A pipe has no size to check beforehand.
+    except FileNotFoundError:
+        near = nearest(path.name, (other.name for other in path.parent.glob("*.*")), cutoff=0.8)
+        raise InputError(
+            f"There is no file {path}. "
+            + (f"Did you mean '{near}'?" if near else "Check its name and folder.")
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Close any program that has it open, and check its permissions."
+        ) from None
+    check_limit(path.name, len(raw), MAX_FILE_BYTES, "bytes or more")
+    if not raw:
+        raise InputError(f"{path.name} is empty. Give it a row of column names and rows of data.")
+    return raw
+
+
+def _refuse(source: str, **settings: object) -> None:
+    for setting, value in settings.items():
+        if value is not None:
+            raise InputError(f"The setting {setting} does not apply to {source}. Leave it out.")

@@ -1,0 +1,88 @@
+"""The table that every source becomes."""
+
+from collections import Counter
+
+import numpy as np
+
+from gdsheet.errors import InputError, suggest
+from gdsheet.table.cells import MISSING
+from gdsheet.table.column import Column
+from gdsheet.table.decimals import DecimalMarks
+from gdsheet.table.grid import Grid
+from gdsheet.table.names import is_id_name, match_name
+
+# In fewer rows than this, real categories can all differ by chance.
+MIN_ROWS_FOR_TEXT_ID = 5
+
+
+class Table:
+    """Named columns, each parsed when first used, so that a fault in an unused one is no error.
+
+    Attributes:
+        source: A short name for messages.
+        names: The column names, trimmed.
+        lines: Each row's line or row number in its file, or its position from 1 in memory.
+    """
+
+    def __init__(self, grid: Grid, decimal: str | None = None) -> None:
+        self.source = grid.source
+        self.names = tuple(grid.names)
+        self.lines = np.array(grid.lines, dtype=np.int64)
+        columns = [Column(grid, position) for position in range(len(self.names))]
+        self._columns = dict(zip(self.names, columns, strict=True))
+        self._counts = Counter(self.names)
+        self._marks = DecimalMarks(columns, grid.separator, decimal)
+        self._numbers: dict[str, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __repr__(self) -> str:
+        return f"<Table {self.source}: {len(self)} rows, {len(self.names)} columns>"
+
+    def find(self, name: str) -> str | None:
+        """The exact column, else the one that matches apart from case and spaces."""
+        return name if name in self._columns else match_name(name, self.names)
+
+    def require(self, name: str) -> str:
+        """Like `find`, but an unknown name is an error that suggests the nearest."""
+        found = self.find(name)
+        if found is None:
+            raise InputError(f"{self.source} has no column '{name}'. {suggest(name, self.names)}")
+        return found
+
+    def is_text(self, name: str) -> bool:
+        """Whether the column holds categories. A stray word among numbers is an error."""
+        if self._column(name).is_mostly_words:
+            return True
+        self.numbers(name)
+        return False
+
+    def numbers(self, name: str) -> np.ndarray:
+        """The column as float64, with NaN where a value is missing."""
+        column = self._column(name)
+        if column.name not in self._numbers:
+            self._numbers[column.name] = column.numbers(self._marks.of(column))
+        return self._numbers[column.name].copy()
+
+    def texts(self, name: str, keep_na: bool = False) -> list[str | None]:
+        """The column as typed, with None where a value is missing; under `keep_na`, only if empty."""
+        missing = {""} if keep_na else MISSING
+        return [None if text in missing else text for text in self._column(name).texts]
+
+    def is_identifier(self, name: str) -> bool:
+        """Whether the column only tells rows apart: all values differ, and it is text or named as an id."""
+        column = self._column(name)
+        named = is_id_name(column.name)
+        if not named and not column.is_mostly_words:
+            return False
+        present = [text for text in column.texts if text not in MISSING]
+        return len(set(present)) == len(present) >= (1 if named else MIN_ROWS_FOR_TEXT_ID)
+
+    def _column(self, name: str) -> Column:
+        name = self.require(name)
+        if self._counts[name] > 1:
+            raise InputError(
+                f"{self.source} has {self._counts[name]} columns named '{name}'. Give each its own name."
+            )
+        return self._columns[name]
