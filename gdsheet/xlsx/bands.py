@@ -43,7 +43,7 @@ def bands(strips: list[Strip]) -> Iterator[Band]:
     for group in _overlapping(strips):
         top, stride = group[0].cells.row, _stride(group)
         opening = defaultdict(list)
-        cuts = set()
+        cuts: set[int] = set()
         for strip in group:
             for lane in _lanes(strip, top, stride):
                 opening[lane.first].append(lane)

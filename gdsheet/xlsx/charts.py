@@ -59,7 +59,7 @@ class Charts:
         _axis(built.y_axis, "l", chart.y_title, chart.y_limits, [series.y for series in chart.series])
         if chart.log_y:
             built.y_axis.scaling.logBase = 10
-            built.y_axis.numFmt = NumFmt("[>=1000000]0E+0;[<0.0001]0E+0;General", sourceLinked=False)
+            built.y_axis.numFmt = NumFmt("[<0.0001]0E+0;[<1000000]General;0E+0", sourceLinked=False)
         unnamed = [LegendEntry(index, True) for index, series in enumerate(chart.series) if not series.name]
         named = len(chart.series) - len(unnamed)
         built.legend = Legend("b", unnamed, overlay=False, txPr=_lettering(9)) if named > 1 else None
@@ -92,17 +92,9 @@ class Charts:
         if series.bars:
             plus, minus = (NumDataSource(self._reference(points)) for points in series.bars)
             dashes = GraphicalProperties(ln=_line(QUIET, 1, dashed=True))
-            built.errBars = ErrorBars("y", "both", "cust", True, plus, minus, spPr=dashes)
+            built.errBars = ErrorBars("y", "both", "cust", None, plus, minus, spPr=dashes)
             # openpyxl would write minus before plus, against the schema.
-            built.errBars.__elements__ = (
-                "errDir",
-                "errBarType",
-                "errValType",
-                "noEndCap",
-                "plus",
-                "minus",
-                "spPr",
-            )
+            built.errBars.__elements__ = ("errDir", "errBarType", "errValType", "plus", "minus", "spPr")
         return built
 
 

@@ -8,7 +8,10 @@ import numpy as np
 
 from gdsheet.sheets.model import Cells
 
-_SCIENTIFIC = "0.000E+00"
+_GAP = "_)_)"  # A right margin. LibreOffice drops a right indent between cells of different formats.
+_AS_TYPED = f"General{_GAP}"
+SCIENTIFIC = f"0.000E+00{_GAP}"
+HUGE = 10**10
 _LEADING = 24  # People read from the top, so the first values decide the digits.
 _SAMPLE = 200
 
@@ -46,14 +49,14 @@ def _as_given(cells: Cells, numbers: np.ndarray) -> Format | None:
     largest = _largest(numbers)
     if _has_decimals(numbers, 0):
         if largest < 1e4:
-            return Format("General", len(f"{largest:.0f}") + 4)
+            return Format(_AS_TYPED, len(f"{largest:.0f}") + 4)
         if cells.style.role == "input":
-            return Format(f"[>=10000000000]{_SCIENTIFIC};[>=1000]#,##0;General", 15)
+            return Format(f"[<1000]{_AS_TYPED};[<{HUGE}]#,##0{_GAP};{SCIENTIFIC}", 15)
         return _fixed(0, 10)
     if cells.formula:
         return None
     if cells.style.role == "input" and numbers.size == 1:
-        return Format("General", 13)
+        return Format(_AS_TYPED, 13)
     decimals = next((count for count in (1, 2, 3) if _has_decimals(numbers, count)), None)
     return _fixed(decimals, 9 - decimals) if decimals else None
 
@@ -67,10 +70,10 @@ def _by_size(cells: Cells, numbers: np.ndarray) -> Format:
     if typical >= 100:
         return _fixed(2, 7)
     if 0 < typical < 1e-5:
-        return Format(_SCIENTIFIC, 13)
+        return Format(SCIENTIFIC, 13)
     if cells.repeat == 1 and 0 < overall < 1e-4 and numbers.min() > 0:
         # A column that dwindles, such as the improvement per step, would end in a run of zeros.
-        return Format(f"[>=1000]{_SCIENTIFIC};[>=0.0001]0.000000;{_SCIENTIFIC}", 13)
+        return Format(f"[<0.0001]{SCIENTIFIC};[<1000]0.000000{_GAP};{SCIENTIFIC}", 13)
     return _fixed(6, 3) if 0 < typical < 0.005 else _fixed(4, 5)
 
 
@@ -84,10 +87,10 @@ def _fixed(decimals: int, places: int) -> Format:
 def _guarded(code: str, places: int) -> str:
     """Turn to scientific past `places` digits, so that no edit leads to ###.
 
-    Programs disagree about the minus sign in a section whose condition admits only negative numbers,
-    so those are left to the last section, which has no condition.
+    LibreOffice prints a minus sign only in a format's first section, so every negative number must
+    land there. Long ones shrink to fit, and past `HUGE` a rule on the sheet makes them scientific.
     """
-    return f"[>={10**places}]{_SCIENTIFIC};[>-{10**places}]{code};{_SCIENTIFIC}"
+    return f"[<{10**places}]{code}{_GAP};{SCIENTIFIC}"
 
 
 def _typical(numbers: np.ndarray) -> float:

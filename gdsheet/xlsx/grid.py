@@ -9,7 +9,7 @@ import numpy as np
 
 from gdsheet.sheets.model import Area, Cells, Sheet
 from gdsheet.xlsx.look import Finish, Styles
-from gdsheet.xlsx.measure import PADDING, line_count, row_height, stand_in, text_width
+from gdsheet.xlsx.measure import line_count, padding, row_height, stand_in, text_width
 from gdsheet.xlsx.strips import Strip
 
 ROW_HEIGHT = 18.0
@@ -46,6 +46,11 @@ class Grid:
         for strip, need in zip(ordered, needs, strict=True):
             self._settle(strip, need)
 
+    @property
+    def extent(self) -> Area:
+        """All that the sheet covers."""
+        return Area(self.sheet.name, 1, 1, self.bottom, self.right)
+
     def _widen(self, strip: Strip, need: float) -> None:
         cells = strip.cells
         width = strip.format.width
@@ -54,7 +59,7 @@ class Grid:
         elif need and _asks_to_wrap(strip):
             words = (word for text in _longest(strip) for word in text.split())
             longest = max((text_width(word, strip.look) for word in words), default=0)
-            width = max(width, min(longest + PADDING, _WIDEST_WORD))
+            width = max(width, min(longest + padding(strip.look), _WIDEST_WORD))
         elif need and not self._runs_on(strip):
             width = max(width, min(need, _WIDEST))
         if width > (room := self._room(cells)):
@@ -164,4 +169,4 @@ def _longest(strip: Strip) -> list[str]:
 
 def _needed(strip: Strip) -> float:
     """The width that the text needs on one line, or 0 if there is none."""
-    return max([text_width(text, strip.look) + PADDING for text in _longest(strip)], default=0)
+    return max([text_width(text, strip.look) + padding(strip.look) for text in _longest(strip)], default=0)

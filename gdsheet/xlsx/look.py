@@ -7,9 +7,11 @@ from typing import NamedTuple
 from openpyxl.cell import Cell
 from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
 from openpyxl.styles.differential import DifferentialStyle
+from openpyxl.styles.numbers import BUILTIN_FORMATS_MAX_SIZE, NumberFormat
 from openpyxl.worksheet.worksheet import Worksheet
 
 from gdsheet.sheets.model import Role, Tone
+from gdsheet.xlsx.digits import GENERAL, SCIENTIFIC
 
 INK = "1F2937"
 QUIET = "5F6B7A"
@@ -62,6 +64,7 @@ _TONES: dict[Tone, tuple[str, str | None]] = {
     "bad": (RED, "FDE0DD"),
     "muted": ("9AA3AF", "FFFFFF"),
 }
+IN_SCIENTIFIC = DifferentialStyle(numFmt=NumberFormat(BUILTIN_FORMATS_MAX_SIZE, SCIENTIFIC))
 
 
 class Finish(NamedTuple):
@@ -80,13 +83,14 @@ class Styles:
     def __init__(self, sheet: Worksheet) -> None:
         self._sheet = sheet
         self._known: dict[Finish, int] = {}
+        Cell(sheet).number_format = SCIENTIFIC  # Registered first, for the id that IN_SCIENTIFIC gives it.
 
     def index(self, finish: Finish) -> int:
         """The value of a cell's s attribute."""
         if finish not in self._known:
             cell = Cell(self._sheet)
             cell.font, cell.fill, cell.border = _paint(finish.role, finish.total)
-            cell.alignment = _alignment(finish.align, finish.wrap)
+            cell.alignment = _alignment(finish.align, finish.wrap, finish.code != GENERAL.code)
             cell.number_format = finish.code
             self._known[finish] = cell.style_id
         return self._known[finish]
@@ -109,8 +113,12 @@ def _paint(role: Role, total: bool) -> tuple[Font, PatternFill, Border]:
 
 
 @cache
-def _alignment(align: str, wrap: bool) -> Alignment:
-    return Alignment(align, "center", wrap_text=wrap or None, indent=int(align in ("left", "right")))
+def _alignment(align: str, wrap: bool, numeric: bool) -> Alignment:
+    indent = align == "left" or (align == "right" and not numeric)
+    shrink = numeric and not wrap
+    return Alignment(
+        align, "center", wrap_text=wrap or None, shrink_to_fit=shrink or None, indent=int(indent)
+    )
 
 
 def _fill(colour: str | None) -> PatternFill:

@@ -6,8 +6,6 @@ from functools import cache, lru_cache
 
 from gdsheet.xlsx.look import Look
 
-PADDING = 2.2  # A cell's margins and its indent.
-
 # Rounded up by class, since clipped text is worse than a little spare room.
 _CLASSES = {
     " ,.:;'!|ijlI": 0.52,
@@ -19,6 +17,11 @@ _CLASSES = {
 _WIDTHS = {character: width for characters, width in _CLASSES.items() for character in characters}
 
 
+def padding(look: Look) -> float:
+    """A cell's margins and its indent."""
+    return 1.0 if look.align == "center" else 2.2
+
+
 def text_width(text: str, look: Look) -> float:
     """The width of the longest line of `text`."""
     return max(map(_line_width, text.split("\n"))) * _scale(look)
@@ -26,7 +29,7 @@ def text_width(text: str, look: Look) -> float:
 
 def line_count(text: str, look: Look, width: float) -> int:
     """How many lines `text` takes when wrapped in a cell of this width."""
-    return _line_count(text, max(width - PADDING, 1) / _scale(look))
+    return _line_count(text, max(width - padding(look), 1) / _scale(look))
 
 
 def row_height(lines: int, look: Look) -> float:

@@ -13,7 +13,7 @@ from openpyxl.workbook.defined_name import DefinedName
 from openpyxl.writer.excel import ExcelWriter
 from openpyxl.xml.constants import DRAWING_NS, REL_NS, SHARED_STRINGS
 
-from gdsheet.sheets.model import Area, Book
+from gdsheet.sheets.model import Book
 from gdsheet.xlsx import record
 from gdsheet.xlsx.archive import add_part
 from gdsheet.xlsx.charts import Charts
@@ -59,6 +59,7 @@ def pack(book: Book, file: IO[bytes], progress: Callable[[int, int], object] | N
 
 def _describe(book: Book, charts: Charts) -> tuple[Workbook, list[Grid]]:
     workbook = Workbook()
+    workbook.security = None
     styles = Styles(workbook.active)
     workbook.remove(workbook.active)
     workbook.properties.title, workbook.properties.creator = plain(book.title)[:255], "gdsheet"
@@ -93,8 +94,9 @@ def _parts(workbook: Workbook) -> dict[str, str]:
 
 def _sheet(xml: str, grid: Grid, rows: Iterator[str]) -> Iterator[str]:
     head, tail = re.split(r"<sheetData\s*/>|<sheetData></sheetData>", xml)
-    extent = local(Area(grid.sheet.name, 1, 1, grid.bottom, grid.right))
-    yield re.sub(r'<dimension ref="[^"]*"', f'<dimension ref="{extent}"', head) + "<sheetData>"
+    # Gnumeric complains of the empty elements that openpyxl writes for these.
+    tail = re.sub(r"<((?:even|first)(?:Header|Footer))(?:\s*/>|></\1>)", "", tail)
+    yield re.sub(r'<dimension ref="[^"]*"', f'<dimension ref="{local(grid.extent)}"', head) + "<sheetData>"
     yield from rows
     # openpyxl would compare each merge with all the others, and make cells for it.
     merges = "".join(f'<mergeCell ref="{local(area)}"/>' for area in grid.merges)

@@ -32,11 +32,8 @@ class Strip:
         self.finite = numeric and (
             math.isfinite(numbers.item()) if numbers.size == 1 else bool(np.isfinite(numbers).all())
         )
-        # Cells that hold only text keep the general format, unless an edit may put a number there.
-        if numbers.size or (not cells.room and not self.texts and self.look.align == "right"):
+        if numbers.size or (self.look.align == "right" and not cells.room and not self.texts):
             self.format = number_format(cells, numbers if self.finite else numbers[np.isfinite(numbers)])
-        elif cells.formula and self.look.align == "right" and not cells.room and cells.style.digits != "auto":
-            self.format = number_format(cells, numbers)
         else:
             self.format = GENERAL
 

@@ -8,8 +8,9 @@ from openpyxl.worksheet.worksheet import Worksheet
 
 from gdsheet.sheets.model import Allowed, Sheet
 from gdsheet.xlsx.charts import Charts
+from gdsheet.xlsx.digits import GENERAL, HUGE
 from gdsheet.xlsx.grid import ROW_HEIGHT, Grid
-from gdsheet.xlsx.look import toned
+from gdsheet.xlsx.look import IN_SCIENTIFIC, toned
 from gdsheet.xlsx.text import absolute, letters, local, numeral, plain
 
 _IN_VIEW = (20, 8)  # The rows and columns that even a small window shows.
@@ -28,6 +29,9 @@ def set_up_sheet(worksheet: Worksheet, grid: Grid, charts: Charts) -> None:
     for highlight in sheet.highlights:
         rule = Rule("expression", formula=[plain(highlight.condition)], dxf=toned(highlight.tone))
         worksheet.conditional_formatting.add(local(highlight.area), rule)
+    if any(strip.format != GENERAL for strip in grid.strips):
+        rule = Rule("cellIs", operator="lessThanOrEqual", formula=[str(-HUGE)], dxf=IN_SCIENTIFIC)
+        worksheet.conditional_formatting.add(local(grid.extent), rule)
     for allowed in sheet.allowed:
         worksheet.add_data_validation(_validation(allowed))
     for chart in sheet.charts:
