@@ -6,7 +6,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from isal import isal_zlib
 
-_LEVEL = 2
+_LEVEL = 1  # Higher levels save under 3% on rows of numbers.
 _WORTH_A_THREAD = 100_000
 
 

@@ -24,7 +24,8 @@ from openpyxl.drawing.text import (
     RichTextProperties,
 )
 
-from gdsheet.sheets.model import Chart, Points, Series
+from gdsheet.sheets.model import Area, Chart, Points, Series
+from gdsheet.xlsx.grid import POINTS_PER_WIDTH, Grid
 from gdsheet.xlsx.look import FAINT, NAVY, QUIET, RULE
 from gdsheet.xlsx.text import absolute, numerals, plain
 
@@ -34,8 +35,9 @@ PALETTE = ("0072B2", "D55E00", "009E73", "CC79A7", "E69F00", "56B4E9", "222222",
 MARKERS = ("circle", "square", "triangle", "diamond", "x", "plus", "star", "dash")
 _GREY = "8A94A0"
 _EMU = 12_700  # In a point.
+_INSET = 4
 _LINES = {"line": 2.0, "thin": 0.75, "dashed": 1.5, "path": 1.25}
-_SIZES = {"dots": 7, "path": 4, "shade": 9, "spot": 11}
+_SIZES = {"dots": 7, "path": 4, "spot": 11}
 _CACHE = re.compile(r"<formatCode>points (\d+)</formatCode>")
 
 
@@ -48,13 +50,14 @@ class Charts:
     def __init__(self) -> None:
         self._points: list[Points] = []
 
-    def build(self, chart: Chart) -> ScatterChart:
+    def build(self, chart: Chart, grid: Grid) -> ScatterChart:
         """The chart, anchored on its area."""
         built = ScatterChart(scatterStyle="lineMarker", varyColors=False)
         built.title = _title(chart.title, 12, NAVY, bold=True)
         built.roundedCorners = False
         built.graphical_properties = GraphicalProperties(solidFill="FFFFFF", ln=_line(FAINT, 0.75))
-        built.series = [self._series(series, index) for index, series in enumerate(chart.series)]
+        tile = _tile_size(chart, grid)
+        built.series = [self._series(series, index, tile) for index, series in enumerate(chart.series)]
         _axis(built.x_axis, "b", chart.x_title, chart.x_limits, [series.x for series in chart.series])
         _axis(built.y_axis, "l", chart.y_title, chart.y_limits, [series.y for series in chart.series])
         if chart.log_y:
@@ -63,11 +66,7 @@ class Charts:
         unnamed = [LegendEntry(index, True) for index, series in enumerate(chart.series) if not series.name]
         named = len(chart.series) - len(unnamed)
         built.legend = Legend("b", unnamed, overlay=False, txPr=_lettering(9)) if named > 1 else None
-        area = chart.area
-        built.anchor = TwoCellAnchor(
-            _from=AnchorMarker(col=area.left - 1, row=area.top - 1),
-            to=AnchorMarker(col=area.right, row=area.bottom),
-        )
+        built.anchor = _anchor(chart.area, grid)
         return built
 
     def store_points(self, xml: str) -> str:
@@ -78,9 +77,9 @@ class Charts:
         self._points.append(points)
         return NumRef(absolute(points.area), NumData(formatCode=f"points {len(self._points) - 1}"))
 
-    def _series(self, series: Series, index: int) -> XYSeries:
+    def _series(self, series: Series, index: int, tile: int) -> XYSeries:
         colour = _GREY if series.colour is None else PALETTE[series.colour % len(PALETTE)]
-        built = XYSeries(idx=index, order=index, smooth=False, marker=_marker(series, colour))
+        built = XYSeries(idx=index, order=index, smooth=False, marker=_marker(series, colour, tile))
         built.tx = SeriesLabel(v=plain(series.name)) if series.name else None
         built.xVal = AxDataSource(numRef=self._reference(series.x))
         built.yVal = NumDataSource(self._reference(series.y))
@@ -98,12 +97,34 @@ class Charts:
         return built
 
 
-def _marker(series: Series, colour: str) -> Marker:
-    if series.look not in _SIZES:
-        return Marker("none")
+def _anchor(area: Area, grid: Grid) -> TwoCellAnchor:
+    """Stop just short of the far edges, or neighbours would touch and the next column would print."""
+    across = max(grid.widths[area.right] * POINTS_PER_WIDTH - _INSET, 0)
+    down = float(grid.heights[area.bottom]) - _INSET
+    return TwoCellAnchor(
+        _from=AnchorMarker(col=area.left - 1, row=area.top - 1),
+        to=AnchorMarker(area.right - 1, round(across * _EMU), area.bottom - 1, round(down * _EMU)),
+    )
+
+
+def _tile_size(chart: Chart, grid: Grid) -> int:
+    """The side, in points, at which the squares of the shaded series meet."""
+    shades = [series for series in chart.series if series.look == "shade"]
+    area = chart.area
+    # Titles, tick labels and the legend take the rest.
+    across = sum(grid.widths[area.left : area.right + 1]) * POINTS_PER_WIDTH - 60
+    down = float(grid.heights[area.top : area.bottom + 1].sum()) - 80
+    columns = np.unique(_finite([series.x for series in shades])).size
+    rows = np.unique(_finite([series.y for series in shades])).size
+    return min(max(math.ceil(max(across / max(columns - 1, 1), down / max(rows - 1, 1))), 2), 30)
+
+
+def _marker(series: Series, colour: str, tile: int) -> Marker:
     if series.look == "shade":
         pale = bytes(255 - (255 - part) // 5 for part in bytes.fromhex(colour)).hex().upper()
-        return Marker("square", _SIZES["shade"], GraphicalProperties(solidFill=pale, ln=_line(pale, 0.25)))
+        return Marker("square", tile, GraphicalProperties(solidFill=pale, ln=_line(pale, 0.25)))
+    if series.look not in _SIZES:
+        return Marker("none")
     shape = MARKERS[(series.colour or 0) % len(MARKERS)]
     size = 4 if series.look == "dots" and np.size(series.y.values) > 150 else _SIZES[series.look]
     # Excel fills the square behind a marker that is only strokes.
@@ -132,11 +153,15 @@ def _axis(
 
 def _tick_format(data: list[Points]) -> str:
     """General suits round ticks, except large ones, which need separators or an exponent."""
-    values = np.concatenate([np.empty(0), *map(_numbers, data)])
-    values = values[np.isfinite(values)]
+    values = _finite(data)
     if not values.size or np.abs(values).max() < 1e4 or values.max() < values.min() + 10:
         return "General"
     return "#,##0" if np.abs(values).max() < 1e9 else "0.0E+0"
+
+
+def _finite(data: list[Points]) -> np.ndarray:
+    values = np.concatenate([np.empty(0), *map(_numbers, data)])
+    return values[np.isfinite(values)]
 
 
 def _numbers(points: Points) -> np.ndarray:

@@ -13,6 +13,7 @@ from gdsheet.xlsx.measure import line_count, padding, row_height, stand_in, text
 from gdsheet.xlsx.strips import Strip
 
 ROW_HEIGHT = 18.0
+POINTS_PER_WIDTH = 5.25
 
 _HANDWRITING = 30.0
 _WIDEST = 48.0  # Text that would make its column wider than this wraps instead.

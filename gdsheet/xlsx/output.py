@@ -30,8 +30,6 @@ def check_output(path: AnyPath, *, force: bool = False, inputs: Iterable[AnyPath
 def _worth_keeping(path: Path, inputs: Iterable[AnyPath]) -> str | None:
     if any(os.path.exists(source) and path.samefile(source) for source in inputs):
         return "is one of the inputs"
-    if path.stat().st_size == 0:
-        return None
     try:
         record = read_record(path)
     except InputError:

@@ -8,12 +8,11 @@ from openpyxl.worksheet.pagebreak import Break
 from openpyxl.worksheet.properties import PageSetupProperties
 from openpyxl.worksheet.worksheet import Worksheet
 
-from gdsheet.xlsx.grid import Grid
+from gdsheet.xlsx.grid import POINTS_PER_WIDTH, Grid
 from gdsheet.xlsx.text import letters
 
 _PAPERS = {"a4": (9, 595, 842), "letter": (1, 612, 792)}  # Excel's code, then the sides in points.
 _MARGIN, _FOOT = 36, 54
-_POINTS_PER_WIDTH = 5.25
 _SMALLEST_PORTRAIT = 0.68
 _SMALLEST = 0.45  # Below this scale, 11-point type is under 5 points.
 _SPREAD = 0.6  # The scale of a sheet that is several pages wide.
@@ -29,7 +28,7 @@ def set_up_printing(worksheet: Worksheet, grid: Grid, paper: str) -> None:
     worksheet.page_margins = PageMargins(*[_MARGIN / 72] * 3, _FOOT / 72, header=0.25, footer=0.35)
     worksheet.oddFooter.left.text = "&A"
     worksheet.oddFooter.right.text = "&P / &N"
-    widths = np.array(grid.widths[: grid.right + 1]) * _POINTS_PER_WIDTH
+    widths = np.array(grid.widths[: grid.right + 1]) * POINTS_PER_WIDTH
     width = widths[1:].sum()
     setup.orientation = "portrait"
     if across - 2 * _MARGIN < width * _SMALLEST_PORTRAIT:

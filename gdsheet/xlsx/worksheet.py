@@ -35,7 +35,7 @@ def set_up_sheet(worksheet: Worksheet, grid: Grid, charts: Charts) -> None:
     for allowed in sheet.allowed:
         worksheet.add_data_validation(_validation(allowed))
     for chart in sheet.charts:
-        worksheet.add_chart(charts.build(chart))
+        worksheet.add_chart(charts.build(chart, grid))
 
 
 def _view(worksheet: Worksheet, sheet: Sheet) -> None:
