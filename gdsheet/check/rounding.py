@@ -1,0 +1,244 @@
+"""How far rounding alone can move a formula's result: a running error bound over its operands.
+
+The bound only sets a tolerance. The value that is judged always comes from a spreadsheet engine.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gdsheet.check.formulas import Node, parse
+from gdsheet.check.workbook import Cell, Workbook, size, within
+from gdsheet.sheets.model import Area
+
+# The relative doubt in one number. LibreOffice saves 15 digits (5e-15), and snaps a difference below 3.6e-15
+# of its operands to zero.
+UNIT = 2e-14
+# Each addition in a long sum can add half of the last bit.
+_HALF_BIT = 2.0**-53
+_LARGEST_RANGE = 4_000_000
+
+
+class Rough(NamedTuple):
+    """Numbers, each known to within `error`. NaN stands for anything that is not a number."""
+
+    value: Any
+    error: Any = 0.0
+    text: str | None = None
+
+
+_FALSE = Rough(np.float64(0))
+
+
+def _rounded(value: Any, error: Any = 0.0) -> Rough:
+    """Whole numbers made from whole numbers stay exact, so that a test such as step=3 is never in doubt."""
+    exact = (error == 0) & (value == np.floor(value)) & (np.abs(value) < 1 / UNIT)
+    return Rough(value, error + np.where(exact, 0.0, UNIT * np.abs(value)))
+
+
+def _product(a: Rough, b: Rough) -> Rough:
+    return _rounded(a.value * b.value, a.error * abs(b.value) + b.error * abs(a.value) + a.error * b.error)
+
+
+def _quotient(a: Rough, b: Rough) -> Rough:
+    value = a.value / b.value
+    return _rounded(value, (a.error + abs(value) * b.error) / abs(b.value))
+
+
+def _difference(a: Rough, b: Rough) -> Rough:
+    return _rounded(a.value - b.value, a.error + b.error)
+
+
+def _through(function: Callable[..., Any]) -> Callable[..., Rough]:
+    """The rule for any elementwise function: move each argument to both ends of its doubt."""
+
+    def rule(*arguments: Rough) -> Rough:
+        values = [argument.value for argument in arguments]
+        value, error = function(*values), 0.0
+        for n, (centre, doubt, _) in enumerate(arguments):
+            low, high = (
+                function(*values[:n], end, *values[n + 1 :]) for end in (centre - doubt, centre + doubt)
+            )
+            error = error + np.fmax(abs(low - value), abs(high - value))
+        return _rounded(value, error)
+
+    return rule
+
+
+def _comparison(test: Callable[[Any, Any], Any]) -> Callable[[Rough, Rough], Rough]:
+    def rule(a: Rough, b: Rough) -> Rough:
+        if a.text is not None or b.text is not None:
+            # Text sorts after every number.
+            first, second = ((side.text is not None, (side.text or "").casefold()) for side in (a, b))
+            return Rough(np.float64(test(0, (second > first) - (second < first))))
+        return Rough(test(a.value, b.value) * 1.0, (abs(a.value - b.value) < a.error + b.error) * 1.0)
+
+    return rule
+
+
+def _choice(condition: Rough, yes: Rough, no: Rough = _FALSE) -> Rough:
+    holds, close = condition.value != 0, condition.error > abs(condition.value) / 2
+    either = np.nan_to_num(abs(yes.value - no.value) + yes.error + no.error, nan=np.inf)
+    error = np.where(close, either, np.where(holds, yes.error, no.error))
+    text = (yes if np.all(holds) else no).text
+    return Rough(np.where(holds, yes.value, no.value), error, text)
+
+
+def _pooled(*arguments: Rough) -> Rough:
+    """All the numbers in the arguments, as one list."""
+    values = np.concatenate([np.ravel(a.value) for a in arguments])
+    errors = np.concatenate([np.broadcast_to(a.error, np.shape(a.value)).ravel() for a in arguments])
+    return Rough(values[~np.isnan(values)], errors[~np.isnan(values)])
+
+
+def _sum(*arguments: Rough) -> Rough:
+    values, errors, _ = _pooled(*arguments)
+    return _rounded(values.sum(), errors.sum() + errors.any() * len(values) * _HALF_BIT * abs(values).sum())
+
+
+def _count(*arguments: Rough) -> Rough:
+    return Rough(np.float64(len(_pooled(*arguments).value)))
+
+
+def _extreme(pick: Callable[[Any], Any]) -> Callable[..., Rough]:
+    def rule(*arguments: Rough) -> Rough:
+        values, errors, _ = _pooled(*arguments)
+        value = pick(values)
+        return Rough(value, max(abs(pick(values - errors) - value), abs(pick(values + errors) - value)))
+
+    return rule
+
+
+def _index(table: Rough, *place: Rough) -> Rough:
+    values = np.atleast_2d(table.value)
+    # 0 picks a whole row or column.
+    picks = [slice(n - 1, n) if n else slice(None) for n in (int(p.value) for p in place)]
+    where = (slice(None), *picks) if len(picks) == 1 and len(values) == 1 else tuple(picks)
+    return Rough(values[where].squeeze(), np.broadcast_to(table.error, values.shape)[where].squeeze())
+
+
+def _joined(*pieces: Rough) -> Rough:
+    """Text must match exactly, unless a close call chose one of its pieces."""
+    return Rough(np.float64("nan"), np.inf if any(np.isinf(piece.error).any() for piece in pieces) else 0.0)
+
+
+_COMPARISONS = {
+    "=": np.equal,
+    "<>": np.not_equal,
+    "<": np.less,
+    ">": np.greater,
+    "<=": np.less_equal,
+    ">=": np.greater_equal,
+}
+_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    "^": np.power,
+    "POWER": np.power,
+    "ABS": np.abs,
+    "COS": np.cos,
+    "EXP": np.exp,
+    "INT": np.floor,
+    "LN": np.log,
+    "LOG10": np.log10,
+    "MOD": np.mod,
+    "NOT": lambda x: 1.0 * (x == 0),
+    "SIN": np.sin,
+    "SQRT": np.sqrt,
+    "TANH": np.tanh,
+}
+_RULES: dict[str, Callable[..., Rough]] = {
+    **{sign: _comparison(test) for sign, test in _COMPARISONS.items()},
+    **{name: _through(function) for name, function in _ELEMENTWISE.items()},
+    "+": lambda a, b: _rounded(a.value + b.value, a.error + b.error),
+    "-": _difference,
+    "*": _product,
+    "/": _quotient,
+    "&": _joined,
+    "AND": _extreme(lambda values: np.clip(values, 0, 1).min()),
+    "OR": _extreme(lambda values: np.clip(values, 0, 1).max()),
+    "AVERAGE": lambda *arguments: _quotient(_sum(*arguments), _count(*arguments)),
+    "COUNT": _count,
+    "IF": _choice,
+    "IFERROR": lambda a, b: b if a.text is None and not np.isfinite(a.value).any() else a,
+    "INDEX": _index,
+    "ISERROR": lambda a: Rough(1.0 * (~np.isfinite(a.value) & (a.text is None))),
+    "ISNUMBER": lambda a: Rough(1.0 * np.isfinite(a.value)),
+    "MAX": _extreme(np.max),
+    "MIN": _extreme(np.min),
+    "NA": lambda: Rough(np.float64("nan")),
+    "PI": lambda: _rounded(np.float64(np.pi)),
+    "ROWS": lambda a: Rough(np.float64(len(np.atleast_2d(a.value)))),
+    "SIGN": lambda a: Rough(np.sign(a.value), 2.0 * (abs(a.value) < a.error)),
+    "SUM": _sum,
+    "SUMPRODUCT": lambda *arguments: _sum(reduce(_product, arguments)),
+    "SUMSQ": lambda *arguments: _sum(*(_product(a, a) for a in arguments)),
+    "SUMXMY2": lambda a, b: _RULES["SUMSQ"](_difference(a, b)),
+    "TEXT": _joined,
+}
+
+
+class Rounding:
+    """Tolerances for the formulas of one workbook, from the values that it holds."""
+
+    def __init__(self, book: Workbook) -> None:
+        self._book = book
+        self._range = lru_cache(maxsize=256)(self._read)
+
+    def tolerance(self, cell: Cell) -> float:
+        """The most by which two correct calculations of a cell can differ; infinite after a close call."""
+        with np.errstate(all="ignore"):
+            try:
+                error = np.ravel(self._bound(parse((self._book.formula(cell) or "")[1:]), cell.sheet).error)[
+                    0
+                ]
+            except (LookupError, TypeError, ValueError, OverflowError, RecursionError):
+                # With no rule for part of the formula, assume that it adds up its operands.
+                error = sum(_sum(self._range(area)).error for area in self._book.operands(cell))
+        return 0.0 if np.isnan(error) else 2 * float(error)
+
+    def _bound(self, node: Node, home: str) -> Rough:
+        kind, text, parts = node
+        if kind == "number":
+            return _rounded(np.float64(text))
+        if kind == "text":
+            return Rough(np.float64("nan"), 0.0, text[1:-1].replace('""', '"'))
+        if kind == "name" and text.upper() in ("TRUE", "FALSE"):
+            return Rough(np.float64(text.upper() == "TRUE"))
+        if kind in ("area", "name"):
+            if (area := self._book.find(text, home)) is None:
+                raise LookupError(text)
+            return self._range(area)
+        values = [self._bound(part, home) for part in parts]
+        if kind == "negative":
+            return Rough(-values[0].value, values[0].error)
+        if kind != "chain":
+            return _RULES[text](*values)
+        if (
+            text in _COMPARISONS
+            and not any(part.parts for part in parts)
+            and np.all(values[0].value == values[1].value)
+        ):
+            # Nothing was calculated, so equal numbers are equal in every engine.
+            values = [value._replace(error=0.0) for value in values]
+        result = values[0]
+        for operator, value in zip(text.split(), values[1:], strict=True):
+            result = _RULES[operator](result, value)
+        return result
+
+    def _read(self, area: Area) -> Rough:
+        held = self._book.sheets[area.sheet].values
+        if size(area) == 1:
+            value = held.get((area.top, area.left), 0.0)
+            if isinstance(value, float | bool):
+                return _rounded(np.float64(value))
+            return Rough(np.float64("nan"), 0.0, value if isinstance(value, str) else None)
+        numbers = {p: value for p in within(area, held) if isinstance(value := held[p], float)}
+        if size(area) > _LARGEST_RANGE:
+            return _rounded(np.array(list(numbers.values())))
+        table = np.full((area.bottom - area.top + 1, area.right - area.left + 1), np.nan)
+        for (row, column), number in numbers.items():
+            table[row - area.top, column - area.left] = number
+        return _rounded(table)
