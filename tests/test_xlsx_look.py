@@ -116,7 +116,8 @@ def test_a_chart_carries_its_points_and_stays_in_its_area():
     assert [(point.idx, float(point.v)) for point in source.numCache.pt] == [(0, 0.1), (2, 0.3)]
     assert fit.series[0].errBars.plus.numRef.f == "'It''s'!$A$1:$A$3"
     assert (fit.anchor._from.row, fit.anchor._from.col, fit.anchor.to.row, fit.anchor.to.col) == (4, 1, 19, 5)
-    assert [entry.idx for entry in fit.legend.legendEntry] == [1]
+    assert [entry.idx for entry in fit.legend.legendEntry] == [0, 1, 2]
+    assert [one.marker.symbol for one in fit.series] == ["circle", None, "square", "circle", None]
     assert (loss.legend, loss.y_axis.scaling.logBase) == (None, 10)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 
 import numpy as np
 from openpyxl.chart import ScatterChart
@@ -24,8 +25,10 @@ from openpyxl.drawing.text import (
     RichTextProperties,
 )
 
+from gdsheet.errors import InputError
 from gdsheet.sheets.model import Area, Chart, Points, Series
 from gdsheet.xlsx.grid import POINTS_PER_WIDTH, Grid
+from gdsheet.xlsx.limits import MAX_SERIES
 from gdsheet.xlsx.look import FAINT, NAVY, QUIET, RULE
 from gdsheet.xlsx.text import absolute, numerals, plain
 
@@ -56,15 +59,15 @@ class Charts:
         built.title = _title(chart.title, 12, NAVY, bold=True)
         built.roundedCorners = False
         built.graphical_properties = GraphicalProperties(solidFill="FFFFFF", ln=_line(FAINT, 0.75))
-        tile = _tile_size(chart, grid)
-        built.series = [self._series(series, index, tile) for index, series in enumerate(chart.series)]
+        layers, tile = _layers(chart), _tile_size(chart, grid)
+        built.series = [self._series(series, index, tile) for index, series in enumerate(layers)]
         _axis(built.x_axis, "b", chart.x_title, chart.x_limits, [series.x for series in chart.series])
         _axis(built.y_axis, "l", chart.y_title, chart.y_limits, [series.y for series in chart.series])
         if chart.log_y:
             built.y_axis.scaling.logBase = 10
             built.y_axis.numFmt = NumFmt("[<0.0001]0E+0;[<1000000]General;0E+0", sourceLinked=False)
-        unnamed = [LegendEntry(index, True) for index, series in enumerate(chart.series) if not series.name]
-        named = len(chart.series) - len(unnamed)
+        unnamed = [LegendEntry(index, True) for index, series in enumerate(layers) if not series.name]
+        named = len(layers) - len(unnamed)
         built.legend = Legend("b", unnamed, overlay=False, txPr=_lettering(9)) if named > 1 else None
         built.anchor = _anchor(chart.area, grid)
         return built
@@ -95,6 +98,18 @@ class Charts:
             # openpyxl would write minus before plus, against the schema.
             built.errBars.__elements__ = ("errDir", "errBarType", "errValType", "plus", "minus", "spPr")
         return built
+
+
+def _layers(chart: Chart) -> list[Series]:
+    """Excel draws the last series on top and LibreOffice the first, so shading goes between two copies."""
+    shades = [series for series in chart.series if series.look == "shade"]
+    others = [series for series in chart.series if series.look != "shade"]
+    layers = [*(replace(series, name="") for series in others if shades), *shades, *others]
+    if len(layers) > MAX_SERIES:
+        raise InputError(
+            f"The chart '{chart.title}' needs {len(layers):,} series, and Excel allows {MAX_SERIES}. Plot fewer."
+        )
+    return layers
 
 
 def _anchor(area: Area, grid: Grid) -> TwoCellAnchor:

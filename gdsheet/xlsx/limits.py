@@ -26,12 +26,6 @@ def check_limits(book: Book) -> None:
                 f"Excel cannot name a sheet {sheet.name!r}. "
                 r"Use a name of its own, of at most 31 characters and without \ / ? * : [ ]."
             )
-        for chart in sheet.charts:
-            if len(chart.series) > MAX_SERIES:
-                raise InputError(
-                    f"The chart '{chart.title}' needs {len(chart.series):,} series, "
-                    f"and Excel allows {MAX_SERIES}. Plot fewer."
-                )
         for cells in sheet.cells:
             _check_cells(sheet, cells)
 
