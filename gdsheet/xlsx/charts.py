@@ -107,7 +107,8 @@ def _layers(chart: Chart) -> list[Series]:
     layers = [*(replace(series, name="") for series in others if shades), *shades, *others]
     if len(layers) > MAX_SERIES:
         raise InputError(
-            f"The chart '{chart.title}' needs {len(layers):,} series, and Excel allows {MAX_SERIES}. Plot fewer."
+            f"The chart '{chart.title}' needs {len(layers):,} series, "
+            f"and Excel allows {MAX_SERIES}. Plot fewer."
         )
     return layers
 
