@@ -1,0 +1,27 @@
+"""Trace gradient descent step by step into an Excel workbook of live formulas."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import InputError
+from .version import __version__
+
+if TYPE_CHECKING:
+    from .lesson.templates import new, templates
+    from .run import Run, trace
+
+__all__ = ["InputError", "Run", "__version__", "new", "templates", "trace"]
+
+# Loaded on first use, so that `gdsheet --help` does not wait for numpy.
+_HOMES = {
+    "Run": "run",
+    "new": "lesson.templates",
+    "templates": "lesson.templates",
+    "trace": "run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gdsheet' has no attribute '{name}'")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

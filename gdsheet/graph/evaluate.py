@@ -1,0 +1,54 @@
+"""The numbers that expressions stand for, by numpy."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, reduce
+from typing import Any
+
+import numpy as np
+
+from .layers import DOT
+from .node import CONST, Node, Op, walk
+
+# What the `code` of an operation may use.
+NAMESPACE: dict[str, Any] = {"np": np, "math": math, "reduce": reduce}
+
+
+def fill(op: Op, operands: Sequence[str], template: str) -> str:
+    """Source for `op` on operands that are already source."""
+    if op is DOT:
+        half = len(operands) // 2
+        return "+".join(f"{w}*{x}" for w, x in zip(operands[:half], operands[half:], strict=True))
+    return template.format(*operands, all=",".join(operands))
+
+
+@cache
+def _function(op: Op, count: int) -> Callable[..., Any]:
+    # Only this package's templates are compiled; nothing that a user wrote reaches here as source.
+    return eval(f"lambda a: {fill(op, [f'a[{i}]' for i in range(count)], op.code)}", NAMESPACE)
+
+
+def evaluate_all(roots: Sequence[Node], given: Mapping[Node, Any]) -> list[Any]:
+    """The value of each root. Undefined results are NaN or infinite, never an exception."""
+    order = walk(roots, given)
+    readers = Counter(arg for node in order if node not in given for arg in node.args)
+    readers.update(roots)
+    values: dict[Node, Any] = {}
+    with np.errstate(all="ignore"):
+        for node in order:
+            if node in given:
+                values[node] = given[node]
+            elif node.value is not None:
+                values[node] = np.float64(node.value) if node.op is CONST else node.value
+            else:
+                values[node] = _function(node.op, len(node.args))([values[arg] for arg in node.args])
+                for arg in node.args:
+                    readers[arg] -= 1
+                    if not readers[arg]:
+                        del values[arg]
+    return [values[root] for root in roots]
+
+
+def evaluate(root: Node, given: Mapping[Node, Any]) -> Any:
+    return evaluate_all([root], given)[0]

@@ -1,0 +1,218 @@
+"""Nodes, and the arithmetic that tidies itself as it is built."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakValueDictionary
+
+# How tightly printed text binds. In a template, "{0:3}" brackets operand 0 if it binds less than 3.
+COMPARISON, SUM, SIGNED, PRODUCT, POWER, ATOM = range(6)
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    """Everything about one operation. Templates take operands as {0}, {1}, or all of them as {all}.
+
+    code    numpy source
+    sheet   spreadsheet formula; `binds` is how tightly it binds
+    maths   text for headings
+    back    (adjoint, result, *operands) -> each operand's adjoint, or None where nothing flows
+    scalar  source for plain floats, where `code` would be slow
+    array   formula for use over ranges, where `sheet` would not work cell by cell
+    """
+
+    code: str = ""
+    sheet: str = ""
+    maths: str = ""
+    back: Callable[..., Sequence[Node | None]] | None = None
+    binds: int = ATOM
+    scalar: str = ""
+    array: str = ""
+
+
+class Node:
+    """An operation on other nodes. Equal expressions are the same object.
+
+    `units` is 0 for one number, or the width of a layer. `value` is set on leaves that know theirs.
+    """
+
+    __slots__ = ("__weakref__", "args", "data", "op", "units", "value")
+    __array_ufunc__ = None  # so that numpy leaves `number * node` to us
+
+    def __init__(self, op: Op, args: tuple[Node, ...] = (), data: Any = None, units: int = 0) -> None:
+        self.op, self.args, self.data, self.units = op, args, data, units
+        self.value: Any = data if op is CONST else None
+
+    def __add__(self, other: Term) -> Node:
+        return add(self, lift(other))
+
+    def __radd__(self, other: Term) -> Node:
+        return add(lift(other), self)
+
+    def __sub__(self, other: Term) -> Node:
+        return add(self, -lift(other))
+
+    def __rsub__(self, other: Term) -> Node:
+        return add(lift(other), -self)
+
+    def __mul__(self, other: Term) -> Node:
+        return multiply(self, lift(other))
+
+    def __rmul__(self, other: Term) -> Node:
+        return multiply(lift(other), self)
+
+    def __truediv__(self, other: Term) -> Node:
+        return divide(self, lift(other))
+
+    def __rtruediv__(self, other: Term) -> Node:
+        return divide(lift(other), self)
+
+    def __neg__(self) -> Node:
+        factor, rest = split_factor(self)
+        return _scaled(-factor, rest)
+
+
+Term = Node | float
+
+CONST = Op()
+SYMBOL = Op()
+ADD = Op("{0}+{1}", "{0:1}+{1:3}", "{0:1} + {1:3}", lambda d, out, a, b: (d, d), SUM)
+SUBTRACT = Op("{0}-{1}", "{0:1}-{1:3}", "{0:1} − {1:3}", lambda d, out, a, b: (d, -d), SUM)
+NEGATE = Op("-{0}", "-{0:3}", "−{0:3}", lambda d, out, a: (-d,), SIGNED)
+MULTIPLY = Op("{0}*{1}", "{0:2}*{1:3}", "{0:2}·{1:3}", lambda d, out, a, b: (d * b, d * a), PRODUCT)
+DIVIDE = Op("{0}/{1}", "{0:2}/{1:4}", "{0:2} / {1:4}", lambda d, out, a, b: (d / b, -(d * out / b)), PRODUCT)
+
+_known: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()
+
+
+def make(op: Op, *operands: Term, data: Hashable = None, units: int | None = None) -> Node:
+    """The node for `op` on `operands`, exactly as given."""
+    args = tuple(map(lift, operands))
+    key = (op, args, data)
+    node = _known.get(key)
+    if node is None:
+        width = max((arg.units for arg in args), default=0) if units is None else units
+        node = _known[key] = Node(op, args, data, width)
+    return node
+
+
+def lift(term: Term) -> Node:
+    return term if isinstance(term, Node) else make(CONST, data=float(term) + 0.0)
+
+
+def symbol(kind: str, name: str = "") -> Node:
+    """A leaf whose value is given later: a weight, a column, a setting."""
+    return make(SYMBOL, data=(kind, name))
+
+
+ZERO, ONE = lift(0), lift(1)
+
+
+def _tidy(number: float) -> float:
+    """Folding 0.1*3 should show 0.3, not 0.30000000000000004."""
+    short = float(f"{number:.12g}")
+    return short if abs(short - number) <= math.ulp(number) else number
+
+
+def split_factor(node: Node) -> tuple[float, Node]:
+    """Split a node into a number and the rest. Products keep their number at the front."""
+    sign = 1.0
+    if node.op is NEGATE:
+        sign, node = -1.0, node.args[0]
+    if node.op is CONST:
+        return sign * node.value, ONE
+    if node.op is MULTIPLY and node.args[0].op is CONST:
+        return sign * node.args[0].value, node.args[1]
+    return sign, node
+
+
+def _scaled(factor: float, node: Node) -> Node:
+    if factor == 0 or node is ONE:
+        return lift(factor)
+    node = node if abs(factor) == 1 else make(MULTIPLY, abs(factor), node)
+    return node if factor > 0 else make(NEGATE, node)
+
+
+def add(a: Node, b: Node) -> Node:
+    if a is ZERO or b is ZERO:
+        return b if a is ZERO else a
+    (p, x), (q, y) = split_factor(a), split_factor(b)
+    if x is y:
+        return _scaled(_tidy(p + q), x)
+    return make(SUBTRACT, a, _scaled(-q, y)) if q < 0 else make(ADD, a, b)
+
+
+def multiply(a: Node, b: Node) -> Node:
+    (p, x), (q, y) = split_factor(a), split_factor(b)
+    factor = p * q if 1 in (abs(p), abs(q)) else _tidy(p * q)
+    if x is ONE or y is ONE:
+        return _scaled(factor, y if x is ONE else x)
+    if x.op is DIVIDE and x.args[0] is ONE:
+        x, y = y, x
+    if y.op is DIVIDE and y.args[0] is ONE:
+        return _scaled(factor, make(DIVIDE, x, y.args[1]))
+    return _scaled(factor, make(MULTIPLY, x, y))
+
+
+def divide(a: Node, b: Node) -> Node:
+    if b is ONE or a is ZERO:
+        return a
+    p, x = split_factor(a)
+    if b.op is CONST and b.value and (p / b.value * 2).is_integer():
+        return _scaled(p / b.value, x)
+    if x is ONE:
+        return -make(DIVIDE, -p, b) if p < 0 else make(DIVIDE, p, b)
+    return _scaled(p, make(DIVIDE, x, b))
+
+
+def add_up(terms: Iterable[Node]) -> Node:
+    return sum(terms, ZERO)
+
+
+def walk(roots: Iterable[Node], stop: Container[Node] = ()) -> list[Node]:
+    """Every node under `roots`, operands first. Nodes in `stop` are listed but not entered."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        node, entered = stack.pop()
+        if entered:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            if not node.args or node in stop:
+                order.append(node)
+            else:
+                stack.append((node, True))
+                stack.extend([(arg, False) for arg in reversed(node.args)])
+    return order
+
+
+def rebuild(node: Node, args: Sequence[Node]) -> Node:
+    """The same operation on other operands."""
+    return make(node.op, *args, data=node.data, units=node.units or None) if args else node
+
+
+def substitute(root: Node, swaps: Mapping[Node, Node]) -> Node:
+    """`root` with each key of `swaps` replaced by its value."""
+    new: dict[Node, Node] = {}
+    for node in walk([root], swaps):
+        new[node] = swaps[node] if node in swaps else rebuild(node, [new[arg] for arg in node.args])
+    return new[root]
+
+
+def symbols(roots: Iterable[Node], kind: str) -> list[str]:
+    """Names of the symbols of one kind under `roots`, in reading order."""
+    return [node.data[1] for node in walk(roots) if node.op is SYMBOL and node.data[0] == kind]
+
+
+def reached(order: Iterable[Node], sources: Container[Node]) -> set[Node]:
+    """Those nodes of a `walk` that are, or depend on, one of `sources`."""
+    found: set[Node] = set()
+    for node in order:
+        if node in sources or not found.isdisjoint(node.args):
+            found.add(node)
+    return found

@@ -1,0 +1,121 @@
+"""Expressions as text: spreadsheet formulas, and the maths in headings."""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from .functions import NAMED, SLOPED, SQUARE, TEXT
+from .layers import DOT, LARGEST, pairwise_largest, products
+from .node import ATOM, CONST, POWER, PRODUCT, SIGNED, SUM, Node, add_up, walk
+
+Notation = Literal["sheet", "array", "maths"]
+_LONGEST_LITERAL = 120  # Excel allows 255 UTF-16 units in a string inside a formula
+
+
+@dataclass(frozen=True)
+class Text:
+    """Printed text that brackets itself where it would bind too loosely."""
+
+    text: str
+    binds: int = ATOM
+
+    def __format__(self, least: str) -> str:
+        return f"({self.text})" if least and self.binds < int(least) else self.text
+
+
+def number_text(value: float) -> str:
+    return repr(float(value)).removesuffix(".0").replace("e-0", "e-")
+
+
+def _number(value: float, maths: bool) -> Text:
+    digits = number_text(value)
+    shown = {"0.5": "½"}.get(digits, digits.replace("-", "−")) if maths else digits.upper()
+    return Text(shown, SIGNED if value < 0 else ATOM)
+
+
+def _literal(words: str) -> Text:
+    words = "".join(char if char.isprintable() else " " for char in words)
+    pieces = [words[i : i + _LONGEST_LITERAL] for i in range(0, len(words) or 1, _LONGEST_LITERAL)]
+    quoted = "&".join('"' + piece.replace('"', '""') + '"' for piece in pieces)
+    return Text(quoted if len(pieces) == 1 else f"({quoted})")
+
+
+def show(
+    root: Node,
+    notation: Notation,
+    leaf: Callable[[Node], str],
+    stop: Container[Node] = (),
+    run: Callable[[Sequence[Node]], str | None] = lambda nodes: None,
+) -> str:
+    """Print `root`. `leaf` prints symbols, cells and nodes in `stop`; `run` may print several as one range."""
+    maths = notation == "maths"
+    printed: dict[Node, Text] = {}
+
+    def visit(top: Node) -> Text:
+        for node in walk([top], _Either(stop, printed)):
+            if node not in printed:
+                printed[node] = one(node)
+        return printed[top]
+
+    def one(node: Node) -> Text:
+        op = node.op
+        if op is CONST:
+            return _number(node.value, maths)
+        if op is TEXT:
+            return _literal(node.value)
+        if node in stop or not (node.args or op.sheet):
+            return Text(leaf(node))
+        if op in (NAMED, SLOPED):
+            return printed[node.args[0]]
+        if op is DOT:
+            return weighted_sum(node)
+        if op is LARGEST and notation == "array":
+            return visit(pairwise_largest(node))
+        args = [printed[arg] for arg in node.args]
+        template = op.maths if maths else (notation == "array" and op.array) or op.sheet
+        joined = (", " if maths else ",").join(arg.text for arg in args)
+        binds = op.binds
+        if maths and template.startswith("{0:5}"):
+            binds = POWER
+        elif maths and not template.startswith(("{", "−")):
+            binds = PRODUCT if template.startswith("Σ") else ATOM
+        return Text(template.format(*args, all=joined), binds)
+
+    def weighted_sum(node: Node) -> Text:
+        half, terms = len(node.args) // 2, products(node)
+        if half > 4 and maths:
+            return Text(f"{visit(terms[0])} + … + {visit(terms[-1])}", SUM)
+        if half > 4 and (first := run(node.args[:half])) and (second := run(node.args[half:])):
+            return Text(f"SUMPRODUCT({first},{second})")
+        return visit(add_up(terms))
+
+    return visit(root).text
+
+
+class _Either:
+    def __init__(self, first: Container[Node], second: Container[Node]) -> None:
+        self.first, self.second = first, second
+
+    def __contains__(self, node: object) -> bool:
+        return node in self.first or node in self.second
+
+
+def leaf_count(node: Node, counts: dict[Node, int], array: bool = True) -> int:
+    """How many references and numbers a node's formula has, given the same for its operands."""
+    if not node.args:
+        return 1
+    if node.op is LARGEST and array:
+        return sum(counts[arg] for arg in node.args) * 2 ** (len(node.args) - 1)
+    template = (array and node.op.array) or node.op.sheet
+    if node.op is DOT or "{all}" in template:
+        return sum(counts[arg] for arg in node.args)
+    extra = 0 if node.op is SQUARE else len(template) // 12
+    return extra + sum(counts[arg] * template.count(f"{{{i}") for i, arg in enumerate(node.args))
+
+
+def formula_size(roots: Sequence[Node], stop: Container[Node] = ()) -> list[int]:
+    """About how many references each root would print as one array formula, found without printing it."""
+    counts: dict[Node, int] = {}
+    for node in walk(roots, stop):
+        counts[node] = 1 if node in stop else leaf_count(node, counts)
+    return [counts[root] for root in roots]

@@ -1,0 +1,96 @@
+"""From a source (template, lesson file or data) and overrides to one lesson."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from ..errors import InputError, nearest
+from ..limits import MAX_LESSON_BYTES
+from .settings import LENGTHS, Settings, read_settings
+from .templates import template_paths
+
+Source = Any  # a template's name, a path, a DataFrame, a numpy array, or None
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Settings from a lesson file (`own`) and from the caller (`overrides`), which win."""
+
+    name: str
+    own: Settings
+    overrides: Settings
+    path: Path | None = None
+
+    @property
+    def settings(self) -> Settings:
+        merged: dict[str, Any] = dict(self.own)
+        if any(key in self.overrides for key in LENGTHS):
+            merged = {key: value for key, value in merged.items() if key not in LENGTHS}
+        for key, value in self.overrides.items():
+            both = key in ("start", "let", "units") and key in merged
+            merged[key] = merged[key] | value if both else value
+        return cast(Settings, merged)
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file that the lesson names. None of them may be written over."""
+        named = (self.path, *self.own.values(), *self.overrides.values())
+        return [value for value in named if isinstance(value, Path)]
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_LESSON_BYTES:
+            raise InputError(
+                f"{path} passes the limit of {MAX_LESSON_BYTES:,} bytes. Keep data in a CSV file."
+            )
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the file's name.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        remedy = "Write each line as name = value, with text in quotes and / in paths."
+        raise InputError(f"{path} is not valid TOML: {error}. {remedy}") from None
+
+
+def _read_lesson(path: Path) -> Settings:
+    settings = cast(dict[str, Any], read_settings(read_toml(path), path.name))
+    if settings.get("language", "").lower().endswith(".toml"):
+        settings["language"] = Path(settings["language"])
+    beside = {key: path.parent / value for key, value in settings.items() if isinstance(value, Path)}
+    return cast(Settings, settings | beside)
+
+
+def _locate(source: str | os.PathLike[str]) -> Path:
+    path, known = Path(os.path.expanduser(source)), template_paths()
+    if os.path.exists(path) and not os.path.isdir(path):
+        return path
+    if str(source).lower() in known:
+        return known[str(source).lower()]
+    if os.path.isdir(path):
+        raise InputError(f"{source} is a folder. Name the lesson or data file in it.")
+    beside = os.listdir(path.parent) if os.path.isdir(path.parent) else []
+    likely = nearest(path.name, [*known, *beside])
+    hint = (
+        f"Did you mean '{likely}'?" if likely else "Check the name; `gdsheet templates` lists the templates."
+    )
+    raise InputError(f"There is no file or template '{source}'. {hint}")
+
+
+def load_lesson(source: Source, overrides: Mapping[str, Any]) -> Lesson:
+    given = read_settings(overrides)
+    if source is None:
+        return Lesson("run", {}, given)
+    path = _locate(source) if isinstance(source, str | os.PathLike) else None
+    if path and path.suffix.lower() == ".toml":
+        name = path.resolve().parent.name if path.stem == "lesson" else path.stem
+        return Lesson(name, _read_lesson(path), given, path)
+    if "data" in given:
+        raise InputError("The source is already data, so 'data' is given twice. Keep one.")
+    return Lesson(path.stem if path else "run", {}, given | read_settings({"data": path or source}))

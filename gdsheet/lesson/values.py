@@ -1,0 +1,161 @@
+"""Readers for the values of settings. Each takes a Python value or a flag's text.
+
+A reader raises `Wanted`, saying what it takes; the caller adds the setting's name and place.
+"""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from ..errors import suggest
+
+Reader = Callable[[Any], Any]
+BOUND = 1e100
+
+
+class Wanted(Exception):
+    """What a setting's value has to be."""
+
+
+def split(value: str) -> list[str]:
+    """Split at commas that are outside brackets and backticks."""
+    parts, start, depth, quoted = [], 0, 0, False
+    for at, char in enumerate(value):
+        quoted ^= char == "`"
+        depth += 0 if quoted else (char == "(") - (char == ")")
+        if char == "," and not quoted and depth <= 0:
+            parts.append(value[start:at])
+            start = at + 1
+    return [part.strip() for part in [*parts, value[start:]]]
+
+
+def _float(value: Any) -> float:
+    try:
+        return float(value) if isinstance(value, Real | str) and not isinstance(value, bool) else math.nan
+    except (ValueError, OverflowError):
+        return math.nan
+
+
+def number(wanted: str = "a number", fits: Callable[[float], bool] = lambda x: True) -> Reader:
+    def read(value: Any) -> float:
+        found = _float(value)
+        if not (abs(found) <= BOUND and fits(found)):
+            raise Wanted(wanted)
+        return found
+
+    return read
+
+
+def whole(least: int, most: float = BOUND) -> Reader:
+    wanted = f"a whole number from {least} " + (f"to the limit of {most:,}" if most < BOUND else "up")
+    read = number(wanted, lambda x: x.is_integer() and least <= x <= most)
+    return lambda value: int(read(value))
+
+
+positive = number("a number above 0, such as 0.01", lambda x: x > 0)
+not_negative = number("a number from 0 up", lambda x: x >= 0)
+share = number("a number from 0 to just under 1, such as 0.9", lambda x: 0 <= x < 1)
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise Wanted("text in quotes")
+    return value
+
+
+def switch(value: Any) -> bool:
+    answer = {"true": True, "yes": True, "false": False, "no": False}.get(str(value).lower())
+    if answer is None:
+        raise Wanted("true or false")
+    return answer
+
+
+def choice(*options: str) -> Reader:
+    def read(value: Any) -> str:
+        name = str(value).strip().lower().replace("_", "-")
+        if name not in options:
+            hint = suggest(name, options)
+            raise Wanted(f"one of {', '.join(options)}", hint if hint.startswith("Did") else "")
+        return name
+
+    return read
+
+
+def many(read: Reader, commas: bool = True) -> Reader:
+    """One value or several, as a list."""
+
+    def read_all(value: Any) -> list[Any]:
+        if isinstance(value, str) and commas:
+            value = split(value.strip().removeprefix("[").removesuffix("]"))
+        several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+        return [read(item) for item in (value if several else [value])]
+
+    return read_all
+
+
+def pairs(read: Reader, example: str) -> Reader:
+    """A table of names and values, or `a=1,b=2`."""
+
+    def read_all(value: Any) -> dict[str, Any]:
+        if isinstance(value, str) and all("=" in part for part in split(value)):
+            value = {
+                name.strip(" `"): item.strip() for name, _, item in (p.rpartition("=") for p in split(value))
+            }
+        if not hasattr(value, "items"):
+            raise Wanted(f"names with values, such as {example}")
+        found = {}
+        for name, item in value.items():
+            try:
+                found[str(name)] = read(item)
+            except Wanted as error:
+                hint = "In a lesson file, plain settings go above the first [table]."
+                raise Wanted(f"a table whose '{name}' is {error.args[0]}", hint) from None
+        return found
+
+    return read_all
+
+
+def formula(value: Any) -> str:
+    return text(value) if math.isnan(_float(value)) else str(value)
+
+
+def source(value: Any) -> Any:
+    """A file's path, or a table that is already in memory."""
+    if isinstance(value, str | os.PathLike) and "\0" not in str(value):
+        return Path(os.path.expanduser(value))
+    if hasattr(value, "shape") or isinstance(value, Mapping):
+        return value
+    raise Wanted("a file's name, a DataFrame or a numpy array")
+
+
+def held_out(value: Any) -> Any:
+    if math.isnan(_float(value)):
+        return source(value)
+    return number("a file, or a fraction between 0 and 1 such as 0.2", lambda x: 0 < x < 1)(value)
+
+
+def sheet(value: Any) -> str | int:
+    return value if type(value) is int else text(value)
+
+
+def header(value: Any) -> int | bool:
+    try:
+        return switch(value) if math.isnan(_float(value)) else whole(1)(value)
+    except Wanted:
+        raise Wanted("true, false, or the number of the header's line") from None
+
+
+def new_inputs(value: Any) -> list[dict[str, Any]]:
+    """Rows to predict: a table of values or of lists, a list of tables, or bare values of the only input."""
+    if isinstance(value, str) and "=" in value:
+        value = pairs(text, "size=1800")(value)
+    if hasattr(value, "items"):
+        columns = {str(name): many(lambda item: item, commas=False)(items) for name, items in value.items()}
+        count = max(map(len, columns.values()), default=0)
+        if any(len(items) not in (1, count) for items in columns.values()):
+            raise Wanted("lists of the same length, one for each input")
+        return [{name: items[i % len(items)] for name, items in columns.items()} for i in range(count)]
+    return [dict(row) if isinstance(row, Mapping) else {"": row} for row in many(lambda item: item)(value)]

@@ -1,0 +1,198 @@
+"""Assemble a problem from a lesson, and refuse one that could not start."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, suggest
+from ..graph.functions import PI
+from ..graph.layers import STACK
+from ..graph.node import ZERO, Node, symbols
+from ..graph.parse import parse
+from ..lesson import SPECS, Lesson
+from ..lesson.values import BOUND
+from ..limits import MAX_PREDICTIONS
+from ..table import Table, match_name, read_table
+from .columns import Columns
+from .dataset import Dataset
+from .formulas import Formulas
+from .model import Model, data_model, objective_model
+from .optimizers import build_optimizer, setting
+from .problem import EPOCH, STEP, Problem
+from .usage import preset_of, used_settings
+
+_READING = ("sheet", "separator", "decimal", "header")
+
+
+def build_problem(lesson: Lesson) -> Problem:
+    settings = used_settings(lesson)
+    # A model given on top of a lesson may have no use for the lesson's weights and [let]s.
+    inherited = ({"model", "objective", "features", "hidden"} & set(lesson.overrides) and lesson.own) or {}
+    model, data, ignored = _model_and_data(lesson, settings, inherited)
+    for key in ("start", "freeze", "penalize"):
+        if key in settings:
+            settings[key] = _known_weights(key, settings[key], model, inherited.get(key, ()))  # type: ignore[arg-type]
+    optimizer = build_optimizer(settings)
+    numbers = {**optimizer.settings, **{key: settings[key] for key in ("l1", "l2") if key in settings}}
+    if model.loss.name == "huber":
+        numbers["huber_delta"] = settings.get("huber_delta", 1.0)
+    free = ~np.isin(model.weights, settings.get("freeze", []))
+    if not free.any():
+        raise InputError("'freeze' holds every weight, so nothing could be learned. Leave one out.")
+    biases = symbols([group for group in model.groups if group.op is STACK], "weight")
+    penalized = np.isin(model.weights, settings.get("penalize", sorted(set(model.weights) - set(biases))))
+    schedule = _schedule(settings["schedule"]) if "schedule" in settings else None
+    start = _start(model, settings)
+    problem = Problem(
+        lesson.name,
+        settings,
+        data,
+        model,
+        optimizer,
+        schedule,
+        numbers,
+        start,
+        free,
+        penalized,
+        tuple(ignored),
+    )
+    _check_labels(problem)
+    _check_start(problem)
+    return problem
+
+
+def _model_and_data(
+    lesson: Lesson, settings: dict[str, Any], inherited: Mapping[str, Any]
+) -> tuple[Model, Dataset, list[str]]:
+    if "objective" not in settings and "data" not in settings:
+        raise InputError("There is nothing to learn from. Set data to a file, or objective to a formula.")
+    columns = None if "objective" in settings else Columns(_read(settings, "data"))
+    # --start alone changes only the weights that it names; beside its own formula it lists them all.
+    strict = "start" in lesson.own or ("start" in settings and not {"model", "objective"} & set(lesson.own))
+    formulas = Formulas(columns, list(settings.get("start", ())), strict)
+    formulas.define(settings.get("let", {}))
+    if columns is None:
+        model, data, ignored = *objective_model(settings, formulas), []
+    else:
+        model, data, ignored = data_model(settings, formulas, columns)
+        data = _with_other_rows(data, settings, inherited)
+    for name in formulas.lets:
+        if name not in formulas.used and name not in inherited.get("let", ()):
+            remedy = "A preset takes only a [let] of columns" if columns and preset_of(settings) else "Use it"
+            raise InputError(f"The [let] '{name}' is not used by the model. {remedy}, or remove it.")
+    return model, data, ignored
+
+
+def _read(settings: Mapping[str, Any], key: str) -> Table:
+    source, data = settings[key], settings["data"]
+    alike = source is data or (isinstance(source, Path) and source.suffix == getattr(data, "suffix", None))
+    options = {name: settings[name] for name in _READING if name in settings and alike}
+    return read_table(source, name=None if isinstance(source, Path) else f"the {key} table", **options)
+
+
+def _with_other_rows(data: Dataset, settings: dict[str, Any], inherited: Mapping[str, Any]) -> Dataset:
+    test = settings.get("test")
+    if isinstance(test, float):
+        data = data.split(test, settings.get("seed", 0))
+    elif test is not None:
+        data = replace(data, test=data.test_rows(_read(settings, "test")))
+    if len(examples := settings.get("predict", ())) > MAX_PREDICTIONS:
+        raise InputError(f"'predict' passes the limit of {MAX_PREDICTIONS} rows. Use test for a whole file.")
+    if examples:
+        try:
+            data = replace(data, new=data.new_rows(examples))
+        except InputError:
+            if examples is not inherited.get("predict"):
+                raise
+            del settings["predict"]
+    names = [*data.read, *data.derived]
+    for name in settings.get("units", ()):
+        if not match_name(name, names) and name not in inherited.get("units", ()):
+            raise InputError(f"[units] names '{name}', which the run does not use. {suggest(name, names)}")
+    return data
+
+
+def _known_weights(key: str, names: Any, model: Model, inherited: Sequence[str]) -> Any:
+    known = set(model.weights)
+    for name in names:
+        if name not in known and name not in inherited:
+            misplaced = key == "start" and name in SPECS
+            hint = (
+                "Settings go above [start] in a lesson file." if misplaced else suggest(name, model.weights)
+            )
+            raise InputError(f"'{key}' names '{name}', which is not a weight of the model. {hint}")
+    kept = [name for name in names if name in known]
+    return {name: names[name] for name in kept} if key == "start" else kept
+
+
+def _start(model: Model, settings: Mapping[str, Any]) -> np.ndarray:
+    """Given values, and seeded two-decimal ones for the rest. None is 0, so no two units start alike.
+
+    A formula's are positive, which keeps ln(w) and sqrt(w) defined.
+    """
+    draw, values = random.Random(f"start {settings.get('seed', 0)}").random, []
+    for group, size in model.groups.items():
+        for name in symbols([group], "weight"):
+            value = max(0.01, round(size * draw(), 2)) * (-1 if group.args and draw() < 0.5 else 1)
+            values.append(settings.get("start", {}).get(name, value))
+    return np.array(values, float)
+
+
+def _schedule(formula: str) -> Node:
+    names = {"rate": setting("rate"), "step": STEP, "epoch": EPOCH, "pi": PI}
+
+    def resolve(name: str) -> Node:
+        if name.lower() not in names:
+            raise InputError(f"The schedule has an unknown name, '{name}'. Use rate, step and epoch.")
+        return names[name.lower()]
+
+    schedule = parse(formula, "the schedule", resolve)
+    if not symbols([schedule], "setting"):
+        raise InputError("The schedule does not use rate. Write it as, say, rate / (1 + 0.1*epoch).")
+    return schedule
+
+
+def _check_labels(problem: Problem) -> None:
+    data, model = problem.data, problem.model
+    if not (model.loss.classifies or model.kind in ("logistic", "softmax")):
+        return
+    for rows in filter(None, (data.train, data.test)):
+        labels = np.array([rows.values[name] for name in data.targets])
+        for name, values in zip(data.targets, labels, strict=True):
+            if (wrong := (values < 0) | (values > 1)).any():
+                raise InputError(
+                    f"'{name}' is {values[wrong.argmax()]:g} in row {rows.lines[wrong.argmax()]} of {rows.source}, "
+                    f"but {model.loss.name if model.loss.classifies else model.kind} needs labels from 0 to 1. "
+                    "Use 0 and 1 or two words as labels, or the model softmax for numbered classes."
+                )
+        if model.outputs[0].softmax and (wrong := np.abs(labels.sum(0) - 1) > 1e-9).any():
+            raise InputError(
+                f"Row {rows.lines[wrong.argmax()]} of {rows.source} is not in exactly one of the classes "
+                f"{', '.join(data.classes[:12])}. Mend its label, or remove the row."
+            )
+
+
+def _check_start(problem: Problem) -> None:
+    losses, gradients = problem.on_batches(problem.start[None])
+    if abs(losses[0]) <= BOUND and np.isfinite(gradients).all():
+        return
+    what = "loss" if not abs(losses[0]) <= BOUND else "gradient"
+    nodes = [
+        problem.unrolled.loss if what == "loss" else ZERO,
+        *problem.unrolled.gradients * (what != "loss"),
+    ]
+    bad = ~(np.abs(problem.per_row(nodes, problem.start, problem.matrix)) <= BOUND).all(0)
+    train = problem.data.train
+    where = f" in row {train.lines[bad.argmax()]} of {train.source}" if problem.has_data and bad.any() else ""
+    scaled = " The model sees scaled values, which may be negative or 0." if problem.data.scaled else ""
+    chance = " log-loss needs predictions between 0 and 1: use sigmoid(…)." * (
+        problem.model.loss.name == "log-loss"
+    )
+    raise InputError(
+        f"At the start weights the {what} is undefined or too large{where}. Look for a log or root of a negative "
+        f"number, a division by 0 or a huge exp; mend the data, the formula or [start].{scaled}{chance}"
+    )

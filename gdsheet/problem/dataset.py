@@ -1,0 +1,239 @@
+"""The rows of a run: complete, split, with derived columns, and scaled from the training rows."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, suggest
+from ..graph.evaluate import evaluate, evaluate_all
+from ..graph.functions import DEVIATION, SAMPLE_DEVIATION, highest, lowest, mean
+from ..graph.layers import stack
+from ..graph.node import Node, make, symbols
+from ..lesson.values import BOUND, Wanted, number
+from ..table import Table, match_name
+from .columns import Columns, column, missing, raw, read_column
+
+# The centre that scaling subtracts, and the spread that it then divides by.
+STATISTICS = {
+    "minmax": lambda x: (lowest(x), highest(x) - lowest(x)),
+    "zscore": lambda x: (mean(x), make(DEVIATION, x)),
+    "zscore-sample": lambda x: (mean(x), make(SAMPLE_DEVIATION, x)),
+}
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Examples in original units. `lines` are their rows in the file; `left_out` is (line, column at fault)."""
+
+    source: str
+    lines: np.ndarray
+    values: Mapping[str, np.ndarray]
+    left_out: tuple[tuple[int, str], ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def take(self, index: Any) -> Rows:
+        return replace(self, lines=self.lines[index], values={k: v[index] for k, v in self.values.items()})
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`inputs` and `targets` are the columns that the model and loss see; `scaled` are those that it scales.
+
+    A classifier's `classes` are the labels that its outputs stand for (two labels for one output).
+    """
+
+    read: tuple[str, ...]
+    derived: Mapping[str, Node]
+    levels: Mapping[str, tuple[str, ...]]
+    inputs: tuple[str, ...]
+    targets: tuple[str, ...]
+    target_names: tuple[str, ...]
+    classes: tuple[str, ...]
+    method: str
+    scaled: tuple[str, ...]
+    train: Rows
+    test: Rows | None = None
+    new: Rows | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.inputs + self.targets
+
+    @cached_property
+    def scaling(self) -> dict[str, tuple[float, float]]:
+        """Each scaled column's centre and spread."""
+        found = {}
+        for name in self.scaled:
+            values = self.train.values[name]
+            if values.min() == values.max():
+                raise InputError(
+                    f"Column '{name}' of {self.train.source} is {values[0]:g} in every training row, so it "
+                    "cannot be scaled. Leave it out of the model or its features, or set scale to none."
+                )
+            centre, spread = evaluate_all(STATISTICS[self.method](raw(name)), {raw(name): values})
+            found[name] = (float(centre[0]), float(spread[0]))
+        return found
+
+    def matrix(self, rows: Rows) -> np.ndarray:
+        """What the model sees: (columns, rows). Rows to predict have no targets, so get zeros there."""
+        table = np.zeros((len(self.columns), len(rows)))
+        for line, name in zip(table, self.columns, strict=True):
+            centre, spread = self.scaling.get(name, (0.0, 1.0))
+            line[:] = (rows.values.get(name, centre) - centre) / spread
+        return table
+
+    def bind(self, matrix: np.ndarray) -> dict[Node, np.ndarray]:
+        """Values for the column symbols, from (..., columns, rows)."""
+        nodes, count = [column(name) for name in self.columns], len(self.inputs)
+        given = {node: matrix[..., i : i + 1, :] for i, node in enumerate(nodes)}
+        return given | {
+            stack(nodes[:count]): matrix[..., :count, :],
+            stack(nodes[count:]): matrix[..., count:, :],
+        }
+
+    def needs(self, names: Sequence[str]) -> list[str]:
+        """The file's columns and the derived ones that `names` rest on, in the order to work them out."""
+        needed = set(names)
+        for name, recipe in reversed(list(self.derived.items())):
+            needed.update(symbols([recipe], "raw") if name in needed else ())
+        return [name for name in (*self.read, *self.derived) if name in needed]
+
+    def gather(self, source: str, lines: np.ndarray, read: Mapping[str, np.ndarray]) -> Rows:
+        """Complete rows, with their derived columns. A category never trained on counts as a gap."""
+        values, fault = dict(read), np.full(len(lines), -1)
+        for position, name in reversed(list(enumerate(read))):
+            if name in self.levels:
+                known = {label.lower(): label for label in self.levels[name]}
+                values[name] = np.array([label and known.get(label.lower()) for label in read[name]], object)
+            fault[missing(values[name])] = position
+        names = list(read)
+        left_out = tuple((int(lines[row]), names[fault[row]]) for row in np.flatnonzero(fault >= 0))
+        rows = Rows(source, lines, values, left_out).take(fault < 0 if left_out else slice(None))
+        values = dict(rows.values)
+        for name, recipe in self.derived.items():
+            if all(need in values for need in symbols([recipe], "raw")):
+                values[name] = evaluate(recipe, {raw(k): v for k, v in values.items()}) + np.zeros(len(rows))
+        for name, numbers in values.items():
+            if numbers.dtype != object and not (fine := np.abs(numbers) <= BOUND).all():
+                raise InputError(
+                    f"'{name}' is undefined or too large in row {rows.lines[fine.argmin()]} of {source}. Look "
+                    "for a log or root of a negative number, or a division by 0; mend the row or the formula."
+                )
+        return replace(rows, values=values)
+
+    def test_rows(self, table: Table) -> Rows:
+        read = {name: read_column(table, table.require(name), name in self.levels) for name in self.read}
+        rows = self.gather(table.source, table.lines, read)
+        if not len(rows):
+            column_at_fault = rows.left_out[0][1]
+            raise InputError(f"No row of {table.source} can be tested on. Fill in its '{column_at_fault}'.")
+        return rows
+
+    def new_rows(self, examples: Sequence[Mapping[str, Any]]) -> Rows:
+        """Rows to predict, from the `predict` setting."""
+        names = [name for name in self.needs(self.inputs) if name in self.read]
+        read: dict[str, list[Any]] = {name: [] for name in names}
+        for example in examples:
+            given = {}
+            for typed, value in example.items():
+                name = names[0] if typed == "" and len(names) == 1 else match_name(str(typed), names)
+                if name is None:
+                    raise InputError(
+                        f"'predict' gives '{typed or value}', which is no input. {suggest(typed, names)}"
+                    )
+                given[name] = value
+            for name in names:
+                if name not in given:
+                    raise InputError(
+                        f"'predict' gives no '{name}'. Give a value for each of {', '.join(names)}."
+                    )
+                read[name].append(self._new_value(name, given[name]))
+        arrays = {name: np.array(read[name], object if name in self.levels else float) for name in names}
+        return self.gather("predict", np.arange(1, len(examples) + 1), arrays)
+
+    def _new_value(self, name: str, value: Any) -> Any:
+        if name in self.levels:
+            if str(value).lower() not in map(str.lower, self.levels[name]):
+                raise InputError(
+                    f"'predict' has the unknown {name} '{value}'. {suggest(str(value), self.levels[name])}"
+                )
+            return str(value)
+        try:
+            return number()(value)
+        except Wanted:
+            raise InputError(f"'predict' gives {value!r} for '{name}'. Give a number.") from None
+
+    def deal(self, seed: int) -> list[np.ndarray]:
+        """The training rows in a seeded random order, class by class."""
+        order = shuffled(len(self.train), f"split {seed}")
+        if not self.classes:
+            return [order]
+        labels = np.array([self.train.values[name] for name in self.targets])
+        kind = (labels.argmax(0) if len(labels) > 1 else labels[0] > 0.5)[order]
+        return [order[kind == which] for which in sorted(set(kind.tolist()))]
+
+    def holding_out(self, rows: np.ndarray) -> Dataset:
+        held = np.isin(np.arange(len(self.train)), rows)
+        return replace(self, train=self.train.take(~held), test=replace(self.train.take(held), left_out=()))
+
+    def split(self, fraction: float, seed: int) -> Dataset:
+        """Hold out a fraction of the rows, each class giving its share."""
+        count = len(self.train)
+        wanted = round(fraction * count)
+        if not 0 < wanted < count:
+            raise InputError(
+                f"test = {fraction:g} of {count} rows leaves a side empty. Choose another fraction."
+            )
+        evenly = ((np.arange(wanted) + 0.5) * count / wanted).astype(int)
+        return self.holding_out(np.concatenate(self.deal(seed))[evenly])
+
+    def folds(self, count: int, seed: int) -> list[np.ndarray]:
+        """The rows that each fold holds out."""
+        if count > len(self.train):
+            raise InputError(f"folds = {count} is more than the {len(self.train)} training rows. Use fewer.")
+        order = np.concatenate(self.deal(seed))
+        return [order[fold::count] for fold in range(count)]
+
+
+def shuffled(count: int, seed: str) -> np.ndarray:
+    """A random order. Python promises the same `random()` numbers in every version, unlike shuffles."""
+    draw = random.Random(seed).random
+    return np.argsort([draw() for _ in range(count)], kind="stable")
+
+
+def assemble(
+    columns: Columns,
+    inputs: Sequence[str],
+    targets: Sequence[str],
+    target_names: Sequence[str],
+    classes: Sequence[str],
+    method: str,
+    scale_target: bool,
+) -> Dataset:
+    """The dataset for the columns that a model turned out to use. 0/1 columns are never scaled."""
+    columns.require_rows()
+    table = columns.table
+    scalable = [*inputs, *(targets if scale_target else ())] if method != "none" else []
+    scaled = tuple(name for name in scalable if name not in columns.indicators.values())
+    read = tuple(name for name in table.names if name in columns.read)
+    nothing = Rows(table.source, table.lines[:0], {})
+    dataset = Dataset(
+        read, columns.derived, columns.levels, tuple(inputs), tuple(targets), tuple(target_names),
+        tuple(classes), method, scaled, nothing,
+    )  # fmt: skip
+    return replace(
+        dataset, train=dataset.gather(table.source, table.lines, {n: columns.read[n] for n in read})
+    )
+
+
+def no_data() -> Dataset:
+    """An objective has one row with nothing in it."""
+    return Dataset((), {}, {}, (), (), (), (), "none", (), Rows("", np.array([1]), {}))

@@ -1,0 +1,101 @@
+"""What more can be said of a model that is linear in its weights: original units, and least squares."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..graph.derive import backpropagate
+from ..graph.evaluate import evaluate_all
+from ..graph.node import ONE, SYMBOL, ZERO, Node, add_up, lift, symbols
+from .formulas import weight
+from .losses import logit_of
+from .problem import Problem
+
+Scaling = Mapping[str, tuple[Node, Node]]
+
+
+@dataclass(frozen=True)
+class Line:
+    """A sum of weights times `terms`. It is the prediction itself when `direct`, and otherwise its logit."""
+
+    target: str
+    terms: Mapping[str, Node]
+    direct: bool
+
+    @property
+    def columns(self) -> dict[str, str | None] | None:
+        """The column that each weight multiplies (None for the intercept), if every term is that plain."""
+        plain = all(term is ONE or term.op is SYMBOL for term in self.terms.values())
+        return {w: None if t is ONE else t.data[1] for w, t in self.terms.items()} if plain else None
+
+
+def lines_of(problem: Problem) -> list[Line]:
+    """A line for each output; or none, unless all outputs are linear and share no weight."""
+    if problem.model.kind in ("mlp", "objective"):
+        return []
+    unrolled, lines = problem.unrolled, []
+    sums = list(unrolled.predictions)
+    if problem.model.outputs[0].softmax:
+        sums = [node for node in unrolled.forward if node.data.kind == "z"][-len(sums) :]
+    for target, prediction, value in zip(problem.data.targets, unrolled.predictions, sums, strict=True):
+        value = logit_of(value) or value
+        own = set(symbols([value], "weight"))
+        names = [name for name in problem.weights if name in own]
+        terms = backpropagate(value, [weight(name) for name in names])
+        if symbols(terms, "weight") or ZERO in terms or not names:
+            return []
+        # With every weight at 0, anything left over is a term that has no weight.
+        if problem.per_row([value], problem.start * 0, problem.matrix[:, :1000]).any():
+            return []
+        lines.append(Line(target, dict(zip(names, terms, strict=True)), value is prediction))
+    return lines if sum(len(line.terms) for line in lines) == len(problem.weights) else []
+
+
+def in_original_units(problem: Problem, lines: list[Line], scaling: Scaling) -> dict[str, Node] | None:
+    """Each weight as it would be on unscaled columns, or None where the model has no such form."""
+    if not scaling:
+        return {name: weight(name) for name in problem.weights}
+    found = {}
+    for line in lines:
+        columns = line.columns
+        if (
+            columns is None
+            or list(columns.values()).count(None) != 1
+            or (line.target in scaling and not line.direct)
+        ):
+            return None
+        target_centre, target_spread = scaling.get(line.target, (ZERO, ONE))
+        scales = {name: scaling.get(of, (ZERO, ONE)) for name, of in columns.items() if of is not None}
+        shift = add_up(weight(name) * centre / spread for name, (centre, spread) in scales.items())
+        for name in columns:
+            if name in scales:
+                found[name] = weight(name) * target_spread / scales[name][1]
+            else:
+                found[name] = (weight(name) - shift) * target_spread + target_centre
+    return {name: found[name] for name in problem.weights} if lines else None
+
+
+def original_weights(problem: Problem, weights: np.ndarray) -> dict[str, float] | None:
+    scaling = {name: (lift(centre), lift(spread)) for name, (centre, spread) in problem.data.scaling.items()}
+    nodes = in_original_units(problem, lines_of(problem) if scaling else [], scaling)
+    if nodes is None:
+        return None
+    given = {weight(name): value for name, value in zip(problem.weights, weights, strict=True)}
+    return dict(zip(nodes, map(float, evaluate_all(list(nodes.values()), given)), strict=True))
+
+
+def least_squares(problem: Problem, lines: list[Line]) -> dict[str, float] | None:
+    """The weights with the smallest squared error, where a model is linear and they are unique."""
+    found = {}
+    for line in lines:
+        terms = problem.per_row(list(line.terms.values()), problem.start, problem.matrix).T
+        sizes = np.linalg.norm(terms, axis=0)
+        if not line.direct or not sizes.all():
+            return None
+        actual = problem.matrix[problem.data.columns.index(line.target)]
+        solution, _, rank, _ = np.linalg.lstsq(terms / sizes, actual, rcond=1e-7)
+        if rank < len(sizes):
+            return None
+        found |= dict(zip(line.terms, (solution / sizes).tolist(), strict=True))
+    return {name: found[name] for name in problem.weights} if lines else None

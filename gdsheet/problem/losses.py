@@ -1,0 +1,145 @@
+"""Losses: what one row costs, and whether rows are summed or averaged.
+
+To add one, write its function of an `Output` and list it in `LOSSES`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..errors import InputError, nearest
+from ..graph.derive import backpropagate
+from ..graph.functions import (
+    NAMED,
+    PI,
+    SIGMOID,
+    absolute,
+    at_most,
+    choose,
+    equal,
+    exp,
+    ln,
+    maximum,
+    minimum,
+    named,
+    sloped,
+    square,
+)
+from ..graph.layers import unit_max, unit_sum
+from ..graph.node import Node, substitute, symbol, walk
+from ..graph.parse import parse
+from .optimizers import setting
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """The parts of a softmax. Taking `shift`, the largest logit, from each logit keeps exp finite."""
+
+    logits: Node
+    shift: Node
+    total: Node
+    shares: Node
+
+
+@dataclass(frozen=True)
+class Output:
+    """A prediction (one number, or a layer of them), what it should be, and the difference."""
+
+    prediction: Node
+    actual: Node
+    error: Node
+    softmax: Softmax | None = None
+
+
+def softmax(logits: Node, subjects: tuple[str, ...]) -> Softmax:
+    shift = named(unit_max(logits), "shift")
+    raised = named(exp(logits - shift), "exp", *subjects)
+    total = named(unit_sum(raised), "exp_total")
+    return Softmax(logits, shift, total, raised / total)
+
+
+def logit_of(prediction: Node) -> Node | None:
+    """What a prediction is the sigmoid of, if it is one."""
+    while prediction.op is NAMED:
+        prediction = prediction.args[0]
+    return prediction.args[0] if prediction.op is SIGMOID else None
+
+
+def huber(out: Output) -> Node:
+    delta, e = setting("huber_delta"), out.error
+    cost = choose(at_most(absolute(e), delta), 0.5 * square(e), delta * (absolute(e) - 0.5 * delta))
+    return sloped(cost, e, maximum(-delta, minimum(delta, e)))
+
+
+def log_loss(out: Output) -> Node:
+    """−y·ln p − (1 − y)·ln(1 − p), from the logit where there is one, so that it stays finite."""
+    p, y = out.prediction, out.actual
+    if (z := logit_of(p)) is not None:
+        return sloped(maximum(z, 0) - y * z + ln(1 + exp(-absolute(z))), z, out.error)
+
+    def yes(term: Node) -> Node:
+        return choose(equal(y, 0), 0, term)
+
+    def no(term: Node) -> Node:
+        return choose(equal(y, 1), 0, term)
+
+    return sloped(-yes(y * ln(p)) - no((1 - y) * ln(1 - p)), p, no((1 - y) / (1 - p)) - yes(y / p))
+
+
+def cross_entropy(out: Output) -> Node:
+    """−Σ y·ln p, from the logits."""
+    parts = out.softmax
+    assert parts is not None
+    cost = ln(parts.total) - unit_sum(out.actual * (parts.logits - parts.shift))
+    return sloped(cost, parts.logits, out.error)
+
+
+@dataclass(frozen=True)
+class Loss:
+    name: str
+    cost: Callable[[Output], Node]
+    summed: bool = False
+    classifies: bool = False
+
+
+LOSSES = {
+    loss.name: loss
+    for loss in (
+        Loss("half-sse", lambda out: 0.5 * square(out.error), summed=True),
+        Loss("sse", lambda out: square(out.error), summed=True),
+        Loss("mse", lambda out: square(out.error)),
+        Loss("half-mse", lambda out: 0.5 * square(out.error)),
+        Loss("mae", lambda out: absolute(out.error)),
+        Loss("huber", huber),
+        Loss("log-loss", log_loss, classifies=True),
+        Loss("cross-entropy", cross_entropy, classifies=True),
+    )
+}
+
+
+def loss_name(text: str) -> str:
+    return "-".join(text.lower().replace("_", " ").split())
+
+
+def find_loss(text: str) -> Loss:
+    """A loss by name, or from a formula of `prediction` and `actual`."""
+    if loss_name(text) in LOSSES:
+        return LOSSES[loss_name(text)]
+    prediction, actual = symbol("loss", "prediction"), symbol("loss", "actual")
+    names = {"prediction": prediction, "actual": actual, "error": prediction - actual, "pi": PI}
+
+    def resolve(name: str) -> Node:
+        if name.lower() not in names:
+            likely = nearest(loss_name(text), LOSSES) or nearest(name, names)
+            hint = f"Did you mean '{likely}'? " if likely else ""
+            choices = f"Use {', '.join(LOSSES)}, or a formula of prediction and actual."
+            raise InputError(f"The loss '{text}' has an unknown name, '{name}'. {hint}{choices}")
+        return names[name.lower()]
+
+    cost = parse(text, "the loss", resolve)
+    if {prediction, actual}.isdisjoint(walk(backpropagate(cost, [prediction]))):
+        raise InputError(f"The loss '{text}' has no lowest point to aim for. Try (prediction - actual)^2.")
+
+    def apply(out: Output) -> Node:
+        return substitute(cost, {names["error"]: out.error, prediction: out.prediction, actual: out.actual})
+
+    return Loss("custom", apply)

@@ -1,0 +1,67 @@
+"""The preset models, as layers.
+
+One layer:  `bias` and `w_<column>`; with several outputs, `bias_<output>` and `w_<output>_<column>`.
+`mlp`:      `w<layer>_<unit>_<input>` and `b<layer>_<unit>`, counted from 1. They come layer by layer, the
+            weights row by row and then the biases, which is the order of `torch.nn.Linear`'s parameters.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from ..errors import InputError
+from ..graph.functions import ACTIVATIONS, named
+from ..graph.layers import layer, matrix, stack
+from ..graph.node import Node, make
+from ..limits import MAX_LAYERS, MAX_WEIGHTS
+from .columns import column, unique
+from .formulas import weight
+
+
+@dataclass(frozen=True)
+class Network:
+    """The last layer's sums, and the groups of weights in order, each with the size of its random start."""
+
+    output: Node
+    groups: dict[Node, float]
+
+
+def _refuse_large(sizes: Sequence[int]) -> None:
+    count = sum((inputs + 1) * units for inputs, units in pairwise(sizes))
+    if count > MAX_WEIGHTS or len(sizes) > MAX_LAYERS + 2:
+        raise InputError(
+            f"The model would have {count:,} weights in {len(sizes) - 1:,} layers; the limits are {MAX_WEIGHTS:,} "
+            f"weights and {MAX_LAYERS} hidden layers. Name fewer features, or make hidden smaller."
+        )
+
+
+def one_layer(inputs: Sequence[str], outputs: Sequence[str]) -> Network:
+    _refuse_large([len(inputs), len(outputs)])
+    taken: set[str] = set()
+
+    def fresh(*parts: str) -> Node:
+        name = unique("_".join(part for part in parts if part), taken)
+        taken.add(name)
+        return weight(name)
+
+    biases = stack([fresh("bias", output) for output in outputs])
+    weights = matrix([[fresh("w", output, name) for name in inputs] for output in outputs])
+    output = layer(weights, stack([column(name) for name in inputs]), biases)
+    return Network(output, dict.fromkeys((biases, weights), len(inputs) ** -0.5))
+
+
+def network(inputs: Sequence[str], hidden: Sequence[int], activation: str, outputs: int) -> Network:
+    sizes = [len(inputs), *hidden, outputs]
+    _refuse_large(sizes)
+    signal, groups = stack([column(name) for name in inputs]), {}
+    for depth, (fan_in, count) in enumerate(pairwise(sizes), 1):
+        units = range(1, count + 1)
+        weights = matrix([[weight(f"w{depth}_{unit}_{i}") for i in range(1, fan_in + 1)] for unit in units])
+        biases = stack([weight(f"b{depth}_{unit}") for unit in units])
+        groups[weights] = min(1.0, (6 / (fan_in + count)) ** 0.5)  # Glorot and Bengio, 2010
+        groups[biases] = groups[weights] / 2
+        signal = layer(weights, signal, biases)
+        if depth <= len(hidden):
+            names = [f"h{depth}_{unit}" if len(hidden) > 1 else f"h{unit}" for unit in units]
+            signal = named(make(ACTIVATIONS[activation], named(signal, "z", *names)), "let", *names)
+    return Network(signal, groups)

@@ -1,0 +1,238 @@
+"""`trace`, and the `Run` that it returns."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from .errors import InputError
+from .lesson import Lesson, Settings, Source, load_lesson
+from .problem import Problem, build_problem
+from .problem.columns import unique
+from .problem.linear import original_weights
+from .problem.scores import score
+from .tracer import History, Progress, cross_validate, train, working_rate
+from .words import Words, load_words
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .sheets.model import Book
+    from .sheets.plan import Plan
+
+
+def trace(source: Source = None, *, progress: Progress | None = None, **settings: Unpack[Settings]) -> Run:
+    """Run gradient descent on a template, a lesson file, a data file, a DataFrame or a numpy array.
+
+    Keywords are the settings of a lesson file, and override the source's own.
+
+    >>> round(trace("house-prices", steps=1).weights["a"], 4)
+    0.417
+    """
+    return run_lesson(load_lesson(source, settings), progress)
+
+
+def run_lesson(lesson: Lesson, progress: Progress | None = None) -> Run:
+    problem = build_problem(lesson)
+    words = load_words(problem.settings.get("language", "en"))
+    if "folds" in problem.settings:
+        problem.data.folds(problem.settings["folds"], 0)  # too many is refused before the run, not after
+    return Run(lesson, train(problem, progress), words)
+
+
+def plain(value: Any) -> Any:
+    """The same data as strict JSON allows it: an undefined number is null."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """A finished run. Step n means "after n updates", so step 0 is the start."""
+
+    lesson: Lesson
+    history: History
+    words: Words
+
+    @property
+    def problem(self) -> Problem:
+        return self.history.problem
+
+    @property
+    def title(self) -> str:
+        return str(self.problem.settings.get("title", self.lesson.name))
+
+    @property
+    def status(self) -> str:
+        """ "converged", "finished" or "diverged"."""
+        return self.history.status
+
+    @property
+    def steps(self) -> int:
+        return self.history.steps
+
+    @property
+    def rate(self) -> float:
+        return self.history.rate
+
+    @property
+    def rows(self) -> int:
+        """How many rows it trained on."""
+        return len(self.problem.data.train) if self.problem.has_data else 0
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """The final weights, as the model uses them: on scaled columns."""
+        return dict(zip(self.problem.weights, self.history.weights[-1].tolist(), strict=True))
+
+    @cached_property
+    def weights_original(self) -> dict[str, float] | None:
+        """The final weights for unscaled columns, where the model has such a form."""
+        return original_weights(self.problem, self.history.weights[-1])
+
+    @property
+    def loss(self) -> float:
+        """The final loss over all training rows, penalty included."""
+        return float(self.history.losses[-1])
+
+    @property
+    def start_loss(self) -> float:
+        return float(self.history.losses[0])
+
+    @cached_property
+    def train(self) -> dict[str, Any] | None:
+        """Scores on the training rows."""
+        problem = self.problem
+        return score(problem, self.history.weights[-1], problem.data.train) if problem.has_data else None
+
+    @cached_property
+    def test(self) -> dict[str, Any] | None:
+        """Scores on the held-out rows, if there are any."""
+        rows = self.problem.data.test
+        return score(self.problem, self.history.weights[-1], rows) if rows else None
+
+    @cached_property
+    def folds(self) -> list[dict[str, Any]]:
+        """Each fold's scores on the rows that it held out."""
+        return cross_validate(self.history) if "folds" in self.problem.settings else []
+
+    @cached_property
+    def suggested_rate(self) -> float | None:
+        """After a run that diverged, a rate that was tried and works."""
+        return working_rate(self.history) if self.status == "diverged" else None
+
+    @cached_property
+    def plan(self) -> Plan:
+        from .sheets.plan import plan_for
+
+        return plan_for(self.history)
+
+    @property
+    def layout(self) -> str:
+        return self.plan.layout
+
+    def predict(self, inputs: Any = None) -> list[dict[str, Any]]:
+        """Predictions in original units, for rows given like the `predict` setting (by default, for those)."""
+        from .lesson.settings import read_settings
+        from .problem.scores import classes_of
+
+        data = self.problem.data
+        rows = data.new if inputs is None else data.new_rows(read_settings({"predict": inputs})["predict"])
+        if not rows or not self.problem.has_data:
+            return []
+        values = self.problem.predictions(self.history.weights[-1], rows)
+        found = [dict(zip(data.targets, row, strict=True)) for row in values.T.tolist()]
+        if data.classes:
+            labels = [data.classes[number - 1] for number in classes_of(values)]
+            found = [row | {"class": label} for row, label in zip(found, labels, strict=True)]
+        return found
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per step: `step`, the weights, `loss` (the batch's) and `grad_<weight>`. This is also a log."""
+        names, steps = self.problem.weights, np.arange(self.steps + 1)
+        losses, gradients = self.history.at(steps)
+        columns = {unique("step", names): steps, **dict(zip(names, self.history.weights.T, strict=True))}
+        columns[unique("loss", names)] = losses
+        return _frame(
+            columns | {unique(f"grad_{n}", names): g for n, g in zip(names, gradients.T, strict=True)}
+        )
+
+    def step(self, number: int) -> pd.DataFrame:
+        """A row per example in that step's batch: inputs, prediction, error, loss and `grad_<weight>`."""
+        return _frame(self.step_columns(number))
+
+    def step_columns(self, number: int) -> dict[str, np.ndarray]:
+        from .sheets.naming import cell_name
+
+        if not (isinstance(number, int | np.integer) and 0 <= number <= self.steps):
+            raise InputError(f"There is no step {number}. Pick a whole number from 0 to {self.steps:,}.")
+        problem, unrolled, english = self.problem, self.problem.unrolled, load_words("en")
+        rows = problem.batches.of_step(number)
+        matrix = problem.matrix[:, rows]
+        cells = [*unrolled.forward, *unrolled.backward]
+        names = [cell_name(cell, english) for cell in cells] + [f"grad_{name}" for name in problem.weights]
+        values = problem.per_row([*cells, *unrolled.gradients], self.history.weights[number], matrix)
+        given = [("row", problem.data.train.lines[rows]), *zip(problem.data.columns, matrix, strict=True)]
+        columns: dict[str, np.ndarray] = {}
+        for name, numbers in given if problem.has_data else ():
+            columns[unique(name, {*names, *columns})] = numbers
+        for name, numbers in zip(names, values, strict=True):
+            columns[unique(name, columns)] = numbers
+        return columns
+
+    def to_json(self) -> dict[str, Any]:
+        data = self.problem.data
+        found = {
+            key: getattr(self, key)
+            for key in (
+                "status",
+                "steps",
+                "rows",
+                "rate",
+                "weights",
+                "weights_original",
+                "start_loss",
+                "loss",
+            )
+        }
+        found |= {"layout": self.layout, "train": self.train, "test": self.test}
+        found["left_out"] = [line for line, _ in data.train.left_out]
+        extras = {"folds": self.folds, "predictions": self.predict(), "ignored": list(self.problem.ignored)}
+        found |= {key: value for key, value in extras.items() if value}
+        if self.status == "diverged":
+            found |= {"diverged_from": self.history.turning_step, "suggested_rate": self.suggested_rate}
+        return dict(plain(found))
+
+    def book(self) -> Book:
+        """The workbook, described as data."""
+        from .sheets.book import describe
+
+        return describe(self)
+
+    def save(
+        self, path: str | PathLike[str], *, force: bool = False, progress: Progress | None = None
+    ) -> Path:
+        """Write the workbook. Without `force`, never over an input or a workbook that was edited since."""
+        from . import xlsx
+
+        xlsx.check_output(path, force=force, inputs=self.lesson.files)
+        xlsx.write(self.book(), path, force=force, inputs=self.lesson.files, progress=progress)
+        return Path(path)
+
+    def __repr__(self) -> str:
+        return f"<Run '{self.title}': {self.status} after {self.steps:,} steps, loss {self.loss:.6g}>"
+
+
+def _frame(columns: dict[str, np.ndarray]) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(columns)

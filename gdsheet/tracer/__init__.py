@@ -1,0 +1,7 @@
+"""Running gradient descent, and keeping every step."""
+
+from .descend import History, Progress, descend
+from .folds import cross_validate
+from .rate import find_rate, train, working_rate
+
+__all__ = ["History", "Progress", "cross_validate", "descend", "find_rate", "train", "working_rate"]

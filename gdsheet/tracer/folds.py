@@ -1,0 +1,21 @@
+"""Cross-validation: the same run again, with each fold of the training rows held out in turn."""
+
+from typing import Any
+
+from ..problem.scores import score
+from .descend import History, descend
+from .kernel import Kernel
+from .stopping import length_of
+
+
+def cross_validate(history: History) -> list[dict[str, Any]]:
+    """Each fold is scaled from its own training rows, and starts from the same weights at the same rate."""
+    whole, found = history.problem, []
+    for held in whole.data.folds(whole.settings["folds"], whole.settings.get("seed", 0)):
+        problem = whole.with_data(whole.data.holding_out(held))
+        run = descend(Kernel(problem), history.rate, length_of(problem))
+        assert problem.data.test is not None
+        found.append(
+            {"status": run.status, "steps": run.steps} | score(problem, run.weights[-1], problem.data.test)
+        )
+    return found

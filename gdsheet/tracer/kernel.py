@@ -1,0 +1,226 @@
+"""The inner loop, generated from the problem's expressions.
+
+Small batches of small models run on plain floats, where numpy's cost per call would dominate. The rest run
+on arrays, a layer at a time. The source is made of this package's templates and numbered variables only.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import count as counter
+from itertools import cycle, islice, repeat
+from typing import Any
+
+import numpy as np
+
+from ..graph.evaluate import NAMESPACE, evaluate_all
+from ..graph.node import ZERO, Node, add_up, reached, substitute, symbol, walk
+from ..graph.source import write_source
+from ..problem import Problem
+from ..problem.formulas import weight
+from ..problem.optimizers import GRADIENT, RATE, WEIGHT, setting
+from ..problem.problem import COUNT
+
+_FLOATS_PER_CALL = 30  # operations on floats that take as long as one numpy call
+
+
+def _indent(lines: Iterable[str]) -> list[str]:
+    return ["    " + line for line in lines]
+
+
+class Kernel:
+    """Makes updates. A state is a vector: the weights, each per-weight optimizer state, then the shared ones.
+
+    A record is the state after an update. Where a batch has several rows it ends with the gradient and loss
+    that led there: worked out again, they could differ in the last bit, and `sign` would magnify that.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, optimizer, count = problem, problem.optimizer, len(problem.weights)
+        self.state_width = count * (1 + len(optimizer.states)) + len(optimizer.shared)
+        self.keeps_gradients = problem.batches.size > 1 or problem.batches.whole
+        self.width = self.state_width + (count + 1) * self.keeps_gradients
+        self.fresh = (f"t{i}" for i in counter())
+        self.names: dict[Node, str] = {RATE: "rate", COUNT: "count"}
+        self.names |= {setting(name): f"({value!r})" for name, value in problem.numbers.items()}
+        self.scalar = self._floats_are_faster()
+        source = self._scalar_source() if self.scalar else self._array_source()
+        namespace = dict(NAMESPACE, free=problem.free, penalized=problem.penalized * 1.0)
+        exec("\n".join(["def loop(batches, rate, state, keep):", *_indent(source)]), namespace)
+        self.loop: Callable[..., None] = namespace["loop"]
+        self.examples = self._examples()
+        size = problem.batches.size
+        in_order = (slice(first, first + size) for first in range(0, problem.batches.count, size))
+        self.epoch = list(map(self._batch, in_order)) if problem.batches.seed is None else None
+
+    @property
+    def start(self) -> np.ndarray:
+        return np.concatenate([self.problem.start, np.zeros(self.state_width - len(self.problem.start))])
+
+    def run(self, state: np.ndarray, first: int, count: int, rate: float | np.ndarray) -> np.ndarray:
+        """Records of `count` updates from step `first`. Fewer come back if a number becomes undefined."""
+        batches = self._batches(first, count)
+        kept: list[Any] = []
+        scheduled: Any = batches if isinstance(rate, float) else zip(batches, rate.tolist(), strict=True)
+        with (
+            np.errstate(all="ignore"),
+            suppress(ArithmeticError, ValueError if self.scalar else ArithmeticError),
+        ):
+            keep = kept.append if self.width == 1 else kept.extend
+            self.loop(scheduled, rate, state.tolist() if self.scalar else state, keep)
+        flat = np.fromiter(kept, float, len(kept)) if self.scalar else np.concatenate(kept, axis=None)
+        return flat.reshape(-1, self.width)
+
+    def _floats_are_faster(self) -> bool:
+        problem = self.problem
+        weights, rows = len(problem.weights), problem.batches.size
+        if not problem.has_data:
+            return True
+        if weights * rows > 1_000:
+            return False
+
+        def operations(roots: Sequence[Node]) -> int:
+            return sum(
+                max(len(node.args) - 1, 0) or bool(node.op.scalar) * 2
+                for node in walk(roots, problem.model.groups)
+            )
+
+        update = operations([problem.optimizer.new_weight, problem.penalty_slope]) + 2
+        on_floats = rows * (operations([problem.unrolled.loss, *problem.unrolled.gradients]) + weights)
+        return on_floats + weights * update < _FLOATS_PER_CALL * (operations(problem.totals) + update + 6)
+
+    # Feeding it.
+
+    def _hoist(self, roots: Sequence[Node]) -> list[str]:
+        """Name the parts of `roots` that depend on data alone, so that they are worked out once."""
+        problem = self.problem
+        order = walk(roots, problem.model.groups)
+        varying = reached(order, {*problem.model.groups, *map(weight, problem.weights), COUNT})
+        of_data = reached(order, set(problem.data.bind(problem.matrix)))
+        parts = [arg for node in order if node in varying or node in roots for arg in node.args]
+        self.fed = list(dict.fromkeys(node for node in parts if node in of_data and node not in varying))
+        self.names |= {node: f"x{i}" for i, node in enumerate(self.fed)}
+        return [self.names[node] for node in self.fed]
+
+    def _examples(self) -> Any:
+        problem = self.problem
+        arrays = evaluate_all(self.fed, problem.bind(problem.start, problem.matrix))
+        if not self.scalar:
+            return arrays
+        return (
+            list(zip(*(np.ravel(array).tolist() for array in arrays), strict=True))
+            or [()] * problem.batches.count
+        )
+
+    def _batch(self, rows: Any) -> Any:
+        if not self.scalar:
+            arrays = [array[:, rows] for array in self.examples]
+            return (*arrays, float(arrays[0].shape[1]))
+        batch = (
+            self.examples[rows] if isinstance(rows, slice) else [self.examples[row] for row in rows.tolist()]
+        )
+        return batch[0] if self.problem.batches.size == 1 else batch
+
+    def _batches(self, first: int, count: int) -> Iterator[Any]:
+        if self.epoch is not None:
+            skip = first % len(self.epoch)
+            return (
+                repeat(self.epoch[0], count)
+                if len(self.epoch) == 1
+                else islice(cycle(self.epoch), skip, skip + count)
+            )
+        steps, batches = np.arange(first, first + count), self.problem.batches
+        if self.scalar and batches.size == 1:
+            return map(self.examples.__getitem__, batches.rows(steps)[:, 0].tolist())
+        return (
+            self._batch(rows[:size])
+            for rows, size in zip(batches.rows(steps), batches.sizes(steps), strict=True)
+        )
+
+    # Writing it.
+
+    def _assign(self, targets: Sequence[str], roots: Sequence[Node], how: str = "=") -> list[str]:
+        """Statements that give each target its value. Plain assignments all happen at once."""
+        lines, values = write_source(roots, self.names, self.fresh, self.scalar)
+        if how == "=":
+            return [*lines, f"{', '.join(targets)} = {', '.join(values)}"]
+        return lines + [f"{target} {how} {value}" for target, value in zip(targets, values, strict=True)]
+
+    def _variable(self, name: str) -> Node:
+        self.names[symbol("variable", name)] = name
+        return symbol("variable", name)
+
+    def _each_batch(self, pattern: str, body: list[str]) -> list[str]:
+        pattern = f"({pattern}), rate" if self.problem.schedule else f"({pattern})"
+        return [f"for {pattern} in batches:", *_indent(body)]
+
+    def _scalar_source(self) -> list[str]:
+        problem, optimizer, one_row = self.problem, self.problem.optimizer, self.problem.batches.size == 1
+        places = range(len(problem.weights))
+        self.names |= {weight(name): f"w{i}" for i, name in enumerate(problem.weights)}
+        self.names |= {symbol("state", name): name for name in optimizer.shared}
+        state = [f"{name}{i}" for name in ("w", *optimizer.states) for i in places] + list(optimizer.shared)
+        totals = [*(f"g{i}" for i in places), "loss"]
+        per_row = [*problem.unrolled.gradients, problem.unrolled.loss]
+        row = "".join(f"{name}," for name in self._hoist(per_row))
+
+        body, sums = [], per_row
+        if not one_row:
+            sums = [problem.from_sum(self._variable(name)) for name in totals]
+            body = ["count = len(batch)", f"{' = '.join(totals)} = 0.0", f"for ({row}) in batch:"]
+            body += _indent(self._assign(totals, per_row, "+="))
+        share, weights = problem.share(COUNT), [weight(name) for name in problem.weights]
+        penalized = [w for w, yes in zip(weights, problem.penalized, strict=True) if yes]
+        loss = sums[-1] + share * add_up(substitute(problem.penalty, {WEIGHT: w}) for w in penalized)
+        slopes = [substitute(problem.penalty_slope, {WEIGHT: w}) if w in penalized else ZERO for w in weights]
+        gradients = [total + share * slope for total, slope in zip(sums, slopes, strict=False)]
+
+        changes = dict(optimizer.shared)
+        for i in np.flatnonzero(problem.free):
+            own = {symbol("state", name): self._variable(f"{name}{i}") for name in optimizer.states}
+            own |= {WEIGHT: weights[i], GRADIENT: gradients[i]}
+            rules = {"w": optimizer.new_weight, **optimizer.states}
+            changes |= {f"{name}{i}": substitute(rule, own) for name, rule in rules.items()}
+        if self.keeps_gradients:
+            changes |= dict(zip(totals, [*gradients, loss], strict=True))
+        body += self._assign(list(changes), list(changes.values()))
+        record = ", ".join(state + totals * self.keeps_gradients)
+        body.append(f"keep(({record}))")
+        return [
+            f"{', '.join(state)}, = state",
+            "count = 1.0",
+            *self._each_batch(row if one_row else "batch", body),
+        ]
+
+    def _array_source(self) -> list[str]:
+        problem, optimizer, size = self.problem, self.problem.optimizer, len(self.problem.weights)
+        fed = self._hoist(problem.totals)
+        vectors = ["w", *optimizer.states]
+        head = [f"{name} = state[{i * size}:{(i + 1) * size}]" for i, name in enumerate(vectors)]
+        head += [f"{name} = state[{len(vectors) * size + i}]" for i, name in enumerate(optimizer.shared)]
+        self.names |= {WEIGHT: "w", GRADIENT: "g"}
+        self.names |= {symbol("state", name): name for name in (*optimizer.states, *optimizer.shared)}
+
+        body = []
+        for i, (group, (span, shape)) in enumerate(problem.places.items()):
+            self.names[group] = f"p{i}"
+            body.append(
+                f"p{i} = w[{span.start}:{span.stop}].reshape{shape}"
+                if group.args
+                else f"p{i} = w[{span.start}]"
+            )
+        lines, (loss, *groups) = write_source(problem.totals, self.names, self.fresh, False)
+        body += [
+            *lines,
+            f"loss = {loss}" if self.keeps_gradients else "",
+            f"g = np.concatenate(({', '.join(groups)},), None)",
+        ]
+        if problem.penalty is not ZERO:
+            share = problem.share(COUNT) * self._variable("penalized")
+            body += self._assign(["cost", "slope"], [share * problem.penalty, share * problem.penalty_slope])
+            body += ["g += slope", "loss = loss + cost.sum()" if self.keeps_gradients else ""]
+        changes = {"new": optimizer.new_weight, **optimizer.states, **optimizer.shared}
+        body += self._assign(list(changes), list(changes.values()))
+        body.append("w = new" if problem.free.all() else "w = np.where(free, new, w)")
+        record = ", ".join([*vectors, *optimizer.shared, *["g", "loss"] * self.keeps_gradients])
+        body.append(f"keep({record})" if self.width == 1 else f"keep(({record},))")
+        return head + self._each_batch(", ".join([*fed, "count"]), body)
