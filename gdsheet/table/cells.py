@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from enum import Enum
 from typing import TypeAlias
+from unicodedata import normalize
 
 from gdsheet.table.numerals import is_numeral
 
@@ -34,7 +35,8 @@ class Kind(Enum):
 def cell_text(cell: Cell) -> str:
     """The cell as its author sees it, trimmed. A stored 7.0 shows as 7."""
     if isinstance(cell, str):
-        return cell.strip().strip(_INVISIBLE).strip()
+        # A no-break space, or the two-character é of macOS, would make two categories of one word.
+        return normalize("NFC", cell.strip().strip(_INVISIBLE).strip().replace("\xa0", " "))
     return "" if cell != cell else str(cell).removesuffix(".0")
 
 

@@ -108,34 +108,28 @@ class Column:
         return values
 
     def _dressed(self, mark: str) -> np.ndarray:
-        """Reads each distinct text once, with its separators and signs."""
-        known = dict.fromkeys(MISSING, math.nan)
-        first_with: dict[str, int] = {}
-        values = []
+        """The slow path, for separators and signs. Each distinct cell is read once."""
+        known: dict[Cell, float] = {}
+        first_row_of_unit: dict[str, int] = {}
         for row, (cell, text) in enumerate(zip(self.cells, self.texts, strict=True)):
-            typed = isinstance(cell, str)
-            if not typed or text not in known:
-                numeral = read_numeral(text, mark if typed else ".")
-                if numeral is None and text:
-                    raise self._not_a_number(row, mark)
-                if numeral and numeral.value and (typed or numeral.unit):
-                    first_with.setdefault(numeral.unit, row)
-                value = numeral.value if numeral else math.nan
-                if typed:
-                    known[text] = value
-            else:
-                value = known[text]
-            values.append(value)
-        self._check_units(first_with)
-        return np.array(values)
+            if cell in known:
+                continue
+            numeral = read_numeral(text, mark if isinstance(cell, str) else ".")
+            if numeral is None and text not in MISSING:
+                raise self._not_a_number(row, mark)
+            known[cell] = numeral.value if numeral else math.nan
+            if numeral and numeral.value and isinstance(cell, str):
+                first_row_of_unit.setdefault(numeral.unit, row)
+        self._check_units(first_row_of_unit)
+        return np.array([known[cell] for cell in self.cells])
 
-    def _check_units(self, first_with: dict[str, int]) -> None:
+    def _check_units(self, first_row_of_unit: dict[str, int]) -> None:
         """A bare 15 beside $12 is dollars, but beside 12% it may be 15% or 1500%."""
-        rows = [row for unit, row in first_with.items() if unit or "%" in first_with]
+        rows = [row for unit, row in first_row_of_unit.items() if unit or "%" in first_row_of_unit]
         if len(rows) > 1:
             raise InputError(
                 f"{self.place(rows[1])} holds '{self.texts[rows[1]]}', but {self._grid.unit} "
-                f"{self._grid.lines[rows[0]]} holds '{self.texts[rows[0]]}'. Write the whole column in one unit."
+                f"{self._grid.lines[rows[0]]} holds '{self.texts[rows[0]]}'. Use one unit throughout."
             )
 
     def _not_a_number(self, row: int, mark: str) -> InputError:
@@ -151,8 +145,8 @@ class Column:
         remedy = "Correct it, or leave the cell empty if the value is missing."
         if _MEASURE.fullmatch(text):
             remedy = "Keep only the number in the cell, and put its unit in the column's name."
-        elif row == 0 and sum(kind_of(column[0]) is Kind.NUMBER for column in self._grid.columns) == 0:
-            remedy = "If that row holds names or units, delete it, or set header to the row of names."
+        elif row == 0 and not any(kind_of(column[0]) is Kind.NUMBER for column in self._grid.columns):
+            remedy = "Correct it. If that row holds names, set header to it; if units, delete it."
         return InputError(f"{found}, which is not a number. {remedy}")
 
 

@@ -34,7 +34,7 @@ class DecimalMarks:
             return "."
         # Where commas are decimals, programs separate values with semicolons or tabs.
         points_are_usual = self._separator not in (";", "\t")
-        if points_are_usual and not commas and column.is_plain(".") and "," not in self._witnessed:
+        if points_are_usual and not self._has_commas and column.is_plain("."):
             return "."
         if mark := column.proven_mark():
             return mark
@@ -48,6 +48,10 @@ class DecimalMarks:
             return "."
         self._refuse_doubt(column)
         return "."
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        return any(column.holds(",") for column in self._columns)
 
     @cached_property
     def _witnessed(self) -> set[str | None]:

@@ -16,6 +16,7 @@ from gdsheet.table.separator import ONE_COLUMN, find_separator, parse_separator
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _SEPARATOR_HINT = re.compile(r'"?sep=([^\w"])"?[,;\t]*', re.IGNORECASE)
 _CODE_FENCE = re.compile(r"```\w*\s*")
+_SAVETXT_ROW = re.compile(r"-?\d\.\d{18}e|[-+\d.e]+( [-+\d.e]+)+$")
 _SAMPLE_CHARACTERS = 500_000
 
 
@@ -32,6 +33,9 @@ def read_delimited(raw: bytes, source: str, separator: str | None, header: int |
         lines[0] = ""
     if _CODE_FENCE.fullmatch(lines[0]) and _CODE_FENCE.fullmatch(lines[-1]):
         lines[0] = lines[-1] = ""
+    # numpy.savetxt writes its header as a comment. Elsewhere "# rooms" is a name.
+    if len(lines) > 1 and _SAVETXT_ROW.match(lines[1]):
+        lines[0] = lines[0].removeprefix("# ")
 
     sample = _sample(lines)
     if separator is not None:
@@ -40,10 +44,9 @@ def read_delimited(raw: bytes, source: str, separator: str | None, header: int |
         separator = hint[1]
     else:
         separator = find_separator(sample) if sample else ONE_COLUMN
+    check_limit(source, text.count(separator) + len(lines), MAX_CELLS, "cells")
     if separator == " ":
         lines = [line.strip() for line in lines]
-    else:
-        check_limit(source, text.count(separator) + len(lines), MAX_CELLS, "cells")
     return grid_from_rows(_rows(lines, source, separator), source, header, separator)
 
 
@@ -88,5 +91,6 @@ def _rows(lines: list[str], source: str, separator: str) -> Iterator[Row]:
     except csv.Error:
         raise InputError(
             f"Line {line} of {source} has a quote that is not closed just before a separator, or a value "
-            f'of over {csv.field_size_limit():,} characters. Close the quote, and write "" for one inside a value.'
+            f"of over {csv.field_size_limit():,} characters. "
+            'Close the quote, and write "" for a quote inside a value.'
         ) from None

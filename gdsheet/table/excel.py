@@ -12,15 +12,22 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from gdsheet.errors import InputError, suggest
 from gdsheet.table.cells import UNCALCULATED, Cell
-from gdsheet.table.grid import Grid, grid_from_rows
+from gdsheet.table.grid import Grid, empty_error, grid_from_rows
 from gdsheet.table.header import Row
 from gdsheet.table.limits import MAX_UNZIPPED_BYTES, check_limit, check_shape
 from gdsheet.table.names import match_name
-from gdsheet.table.sheet_xml import SheetPart, extent, has_values, list_sheets, uncalculated_cells
+from gdsheet.table.sheet_xml import (
+    SheetPart,
+    asks_for_calculation,
+    extent,
+    has_values,
+    list_sheets,
+    uncalculated_cells,
+)
 
 _PLAIN_TYPES = {str, int, float}
 # What zipfile, the XML parser and calamine raise for a damaged package.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ParseError, CalamineError, RuntimeError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ParseError, CalamineError, RuntimeError)
 
 
 def read_excel(raw: bytes, source: str, sheet: str | int | None, header: int | bool | None) -> Grid:
@@ -31,26 +38,27 @@ def read_excel(raw: bytes, source: str, sheet: str | int | None, header: int | b
             sheets = list_sheets(package)
             chosen = _only_sheet(package, sheets, source) if sheet is None else _named(sheets, sheet, source)
             xml = package.read(chosen.path)
+            never_calculated = asks_for_calculation(package)
         if len(sheets) > 1:
             source = f"{source} (sheet '{chosen.name}')"
         # calamine allocates the whole rectangle, so one far-off cell could exhaust memory.
         check_shape(source, *extent(xml))
         with CalamineWorkbook.from_filelike(io.BytesIO(raw)) as workbook:
-            values = workbook.get_sheet_by_name(chosen.name).to_python(
+            values = workbook.get_sheet_by_name(chosen.name, load_merged_cells=False).to_python(
                 skip_empty_area=False, preserve_errors=True
             )
     except _DAMAGE:
         raise InputError(
             f"{source} is damaged, or is not an .xlsx workbook. Open it and save it again as .xlsx or CSV."
         ) from None
-    return grid_from_rows(_rows(values, uncalculated_cells(xml)), source, header)
+    return grid_from_rows(_rows(values, uncalculated_cells(xml, never_calculated)), source, header)
 
 
 def _only_sheet(package: zipfile.ZipFile, sheets: list[SheetPart], source: str) -> SheetPart:
     filled = [sheet for sheet in sheets if has_values(package, sheet)]
     filled = [sheet for sheet in filled if sheet.visible] or filled
     if not filled:
-        raise InputError(f"{source} is empty. Give it a row of column names and rows of data.")
+        raise empty_error(source)
     if len(filled) > 1:
         listed = ", ".join(f"'{sheet.name}'" for sheet in filled)
         raise InputError(f"{source} has several sheets with data: {listed}. Set sheet to the one to read.")

@@ -90,21 +90,22 @@ def _split_header(
             f"Set header to the number of the {unit} that holds the column names."
         )
     if not sample:
-        raise InputError(f"{source} is empty. Give it a row of column names and rows of data.")
+        raise empty_error(source)
     start, is_header = find_start(sample, source, unit) if header is None else (0, bool(header))
     if not is_header:
         return None, chain(sample[start:], rows)
     names = [cell_text(cell) for cell in sample[start].cells]
     if UNCALCULATED in names:
         raise uncalculated_error(f"The header in {unit} {sample[start].line} of {source}")
-    # numpy.savetxt writes its header as a comment.
-    if names[0].startswith("# ") and unit == "line" and not names[0].startswith("# of "):
-        names[0] = names[0][2:]
     return names, chain(sample[start + 1 :], rows)
+
+
+def empty_error(source: str) -> InputError:
+    return InputError(f"{source} is empty. Give it a row of column names and rows of data.")
 
 
 def uncalculated_error(place: str) -> InputError:
     return InputError(
         f"{place} holds a formula with no stored value. "
-        "Open the workbook in Excel or LibreOffice and save it, so that its formulas are calculated."
+        "Open the workbook, recalculate it (Ctrl+Shift+F9 in LibreOffice) and save it."
     )

@@ -8,6 +8,7 @@ from gdsheet.table.cells import Cell, Kind, cell_text, kind_of
 from gdsheet.table.names import is_id_name
 
 SAMPLE_ROWS = 100
+_SAMPLE_CELLS = 20_000
 
 
 class Row(NamedTuple):
@@ -29,6 +30,7 @@ def find_start(rows: list[Row], source: str, unit: str) -> Start:
     earliest wins, so that the others are reported as stray words instead of vanishing.
     """
     width = max(len(row.cells) for row in rows)
+    rows = rows[: max(10, _SAMPLE_CELLS // width)]
     kinds = [[*map(kind_of, row.cells), *[Kind.EMPTY] * (width - len(row.cells))] for row in rows]
     # The lower half is clear of titles, so it shows what each column holds.
     body = list(zip(*kinds[len(kinds) // 2 :], strict=True))
@@ -55,8 +57,9 @@ def find_start(rows: list[Row], source: str, unit: str) -> Start:
             raise _unsure(rows[first], source, unit)
         return Start(first, False)
 
-    def rank(i: int) -> tuple[int, bool]:
-        return kinds[i].count(Kind.WORD), rows[data].line - rows[i].line == data - i
+    def rank(i: int) -> tuple[int, bool, bool]:
+        touches_data = rows[data].line - rows[i].line == data - i
+        return kinds[i].count(Kind.WORD), _names_an_id(rows[i]), touches_data
 
     best = max(named, key=rank)
     if 2 * sum(kinds[best][j] is Kind.NUMBER for j in numeric) >= len(numeric):

@@ -35,8 +35,8 @@ def _fold(name: str) -> str:
 
 
 def tidy_name(text: str) -> str:
-    """A header cell as a name: one line, single spaces, accents composed as a keyboard types them."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    """A header cell as a name: on one line, with single spaces."""
+    return " ".join(text.split())
 
 
 def default_names(count: int) -> list[str]:

@@ -10,6 +10,7 @@ _CURRENCY = (
     r"[A-Z]{0,2}\$|[¢£¤¥฿\u20a0-\u20c0円元]"
     r"|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč|Rs\.?)"
 )
+_BARE = re.compile(r"-?\d{1,99}(?:[.,]\d{1,99})?", re.ASCII)  # the usual case, answered quickly
 _DRESSED = re.compile(
     rf"(?P<sign>[-+]?) ?(?P<before>{_CURRENCY}|%)? ?(?P<inner>[-+(]?) ?"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?)(?:[eE](?P<exponent>[-+]?\d{1,4}))?"
@@ -61,7 +62,7 @@ def _narrow(char: str) -> str:
 
 
 def is_numeral(text: str) -> bool:
-    return any(read_numeral(text, mark) for mark in MARKS)
+    return bool(_BARE.fullmatch(text)) or any(read_numeral(text, mark) for mark in MARKS)
 
 
 def has_mark(text: str) -> bool:

@@ -6,10 +6,11 @@ from pathlib import Path
 from gdsheet.errors import InputError, nearest
 from gdsheet.table.decimals import parse_decimal
 from gdsheet.table.delimited import read_delimited
-from gdsheet.table.grid import Grid
+from gdsheet.table.grid import Grid, empty_error
 from gdsheet.table.limits import MAX_FILE_BYTES, check_limit
 from gdsheet.table.memory import read_memory
 from gdsheet.table.table import Table
+from gdsheet.table.totals import refuse_totals
 
 _ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"  # also the wrapper of a workbook with a password
@@ -51,14 +52,16 @@ def read_table(
         grid = read_memory(source, name)
     if not grid.names:
         raise InputError(f"{grid.source} has no named columns. Give each column a name.")
-    return Table(grid, decimal)
+    table = Table(grid, decimal)
+    refuse_totals(table, grid)
+    return table
 
 
 def _read_file(path: Path, sheet: str | int | None, separator: str | None, header: int | bool | None) -> Grid:
     raw = _read_bytes(path)
     if raw.startswith(_OLD_EXCEL):
         raise InputError(
-            f"{path.name} is an old .xls workbook, or has a password. Save it as .xlsx without one, or as CSV."
+            f"{path.name} is an old .xls workbook, or has a password. Save it as plain .xlsx or CSV."
         )
     # By content, since downloads often carry the wrong extension.
     if raw.startswith(_ZIP):
@@ -85,11 +88,11 @@ def _read_bytes(path: Path) -> bytes:
         ) from None
     except OSError as error:
         raise InputError(
-            f"Cannot read {path}: {error.strerror}. Close any program that has it open, and check its permissions."
+            f"Cannot read {path}: {error.strerror}. Close it in other programs, and check its permissions."
         ) from None
     check_limit(path.name, len(raw), MAX_FILE_BYTES, "bytes or more")
     if not raw:
-        raise InputError(f"{path.name} is empty. Give it a row of column names and rows of data.")
+        raise empty_error(path.name)
     return raw
 
 

@@ -38,11 +38,13 @@ def find_separator(lines: list[str]) -> str:
 
 
 def _is_one_column(lines: list[str]) -> bool:
-    """A single name over numbers such as 1,5 or 1 234, as a spreadsheet saves one column."""
+    """A single name, perhaps below a title, over numbers such as 1,5 or 1 234."""
+    words = [i for i, line in enumerate(lines) if kind_of(line) is Kind.WORD]
     return (
-        not any(separator in lines[0] for separator in _CANDIDATES)
-        and kind_of(lines[0]) is Kind.WORD
-        and all(kind_of(line) is not Kind.WORD for line in lines[1:])
+        0 < len(words) < len(lines)
+        and words == list(range(len(words)))
+        and not any(separator in lines[i] for i in words for separator in _CANDIDATES)
+        and not any(kind_of(part) is Kind.NUMBER for part in lines[words[-1]].split()[:1])
     )
 
 

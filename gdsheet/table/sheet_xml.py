@@ -10,9 +10,12 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 _VALUE = re.compile(rb"<(?:\w+:)?(?:v|f|is)[ >]")
-_ADDRESS = re.compile(rb""" r=["']([A-Z]{1,3})(\d{1,9})["']""")
+_CELL_TAG = re.compile(rb"""<[^<>]* r=["']([A-Z]{1,3})([1-9]\d{0,9})["'][^<>]*>""")
 _FILLED_COLUMN = rb""" r=["'](%s)\d+["'][^<>]*(?<!/)>"""
 _NO_VALUE = re.compile(rb"f>\s*(?:<(?:\w+:)?v ?/>|<(?:\w+:)?v></(?:\w+:)?v>)?\s*</(?:\w+:)?c>")
+_FORMULA_END = re.compile(rb"</f>")
+_REAL_RESULT = re.compile(rb"</f>\s*<v>(?!0?</v>)")
+_LONGEST_CELL = 200_000  # bytes of XML: 32,767 characters, with room for escapes
 
 
 class SheetPart(NamedTuple):
@@ -51,14 +54,14 @@ def has_values(package: zipfile.ZipFile, sheet: SheetPart) -> bool:
 
 def extent(xml: bytes) -> tuple[int, int]:
     """The last row and column that hold anything. Cells that are only formatted do not count."""
-    last = _address_before(xml, max(xml.rfind(b"</c>"), xml.rfind(b":c>")))
+    last = _cell_tag_before(xml, max(xml.rfind(b"</c>"), xml.rfind(b":c>")))
     if last is None:
         return 0, 0
     # Each search looks only for columns beyond the widest so far, so the sheet is passed over once.
     widest, position = b"A", 0
     while found := re.compile(_FILLED_COLUMN % _columns_after(widest)).search(xml, position):
         widest, position = found[1], found.end()
-    return last[0], _column_number(widest)
+    return int(last[2]), _column_number(widest)
 
 
 def _columns_after(column: bytes) -> bytes:
@@ -71,21 +74,27 @@ def _columns_after(column: bytes) -> bytes:
     return b"|".join([b"[A-Z]{%d,}" % (len(column) + 1), *same_length])
 
 
-def uncalculated_cells(xml: bytes) -> list[tuple[int, int]]:
+def asks_for_calculation(package: zipfile.ZipFile) -> bool:
+    """Libraries that write formulas without computing them set this flag; a save in Excel clears it."""
+    return re.search(rb'fullCalcOnLoad="(1|true)"', package.read("xl/workbook.xml")) is not None
+
+
+def uncalculated_cells(xml: bytes, never_calculated: bool) -> list[tuple[int, int]]:
     """Row and column, from 1, of each formula that was saved without its result."""
+    # XlsxWriter stores 0 for every formula, which would pass for data.
+    placeholders = never_calculated and _REAL_RESULT.search(xml) is None
     cells = []
-    for found in _NO_VALUE.finditer(xml):
-        start = xml.rfind(b" r=", 0, found.start())
-        tag = xml[xml.rfind(b"<", 0, start) : xml.find(b">", start)]
+    for found in (_FORMULA_END if placeholders else _NO_VALUE).finditer(xml):
+        tag = _cell_tag_before(xml, found.start())
         # A formula that gives "" is stored as an empty string, and that is a value.
-        if b't="str"' not in tag and (address := _address_before(xml, found.start())):
-            cells.append(address)
+        if tag and b't="str"' not in tag[0]:
+            cells.append((int(tag[2]), _column_number(tag[1])))
     return cells
 
 
-def _address_before(xml: bytes, position: int) -> tuple[int, int] | None:
-    found = _ADDRESS.match(xml, xml.rfind(b" r=", 0, position)) if position >= 0 else None
-    return (int(found[2]), _column_number(found[1])) if found else None
+def _cell_tag_before(xml: bytes, position: int) -> re.Match[bytes] | None:
+    address = xml.rfind(b" r=", max(0, position - _LONGEST_CELL), max(0, position))
+    return _CELL_TAG.match(xml, xml.rfind(b"<", 0, address)) if address >= 0 else None
 
 
 def _column_number(letters: bytes) -> int:

@@ -10,6 +10,7 @@ from gdsheet.table.column import Column
 from gdsheet.table.decimals import DecimalMarks
 from gdsheet.table.grid import Grid
 from gdsheet.table.names import is_id_name, match_name
+from gdsheet.table.numerals import has_mark
 
 # In fewer rows than this, real categories can all differ by chance.
 MIN_ROWS_FOR_TEXT_ID = 5
@@ -77,6 +78,9 @@ class Table:
         if not named and not column.is_mostly_words:
             return False
         present = [text for text in column.texts if text not in MISSING]
+        # A price index is a measurement, whatever its name.
+        if not column.is_mostly_words and any(map(has_mark, present)):
+            return False
         return len(set(present)) == len(present) >= (1 if named else MIN_ROWS_FOR_TEXT_ID)
 
     def _column(self, name: str) -> Column:
