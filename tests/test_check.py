@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from judges import need
 
-from gdsheet.check import check
+from gdsheet.check import check, recalculate
 from gdsheet.check.office import convert
 
 X, Y = "Data!$A$1:$A$3000", "Data!$B$1:$B$3000"
@@ -95,6 +95,38 @@ def test_a_small_change_inside_a_cancelling_formula_is_caught(tmp_path):
         cells[address] = (cells[address][0].replace(old, new), cells[address][1])
     result = check(write(tmp_path / "a.xlsx", sheets, names))
     assert [mismatch.cell for mismatch in result.first] == [f"Gradient check!{a}" for a in changes]
+
+
+def test_engines_may_differ_over_a_close_call(tmp_path, engine):
+    stored = {
+        "=IF(A1>0,1,2)": 1,
+        '="loss "&TEXT(A2,"0.00")': "loss 0.13",
+        '=TEXT(A3,"0.00E+00")': "1.00E+00",
+        '=TEXT(-A1,"0.00")': "0.00",
+        '=IF(A2*2.4-0.1-0.2<>0,"x","y")': "x",
+    }
+    cells = {"A1": 1e-20, "A2": 0.125, "A3": 0.99999} | {f"B{n}": c for n, c in enumerate(stored.items(), 1)}
+    cells |= {"C1": ('=TEXT(A2,"0.000")', "0.126"), "C2": ('=TEXT(A2,"0.00E+00")', "1.26E-01")}
+    assert [m.cell for m in check(write(tmp_path / "a.xlsx", {"S": cells}), engine).first] == ["S!C1", "S!C2"]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "INDEX(A1:A3,MATCH(2,B1:B3,0))",
+        "INDEX(A1:B3,2,1)*CHOOSE(B2,A1,PI())",
+        "IF(B2>1,A2,A1)+MIN(A1:A3)-MAX(A2,0)/2",
+        "IFERROR(LN(1+EXP(-ABS(A2))),A1)*STDEVP(B1:B3)",
+        "(A2>0)*A2^2*SQRT(SUMSQ(B1:B3))+ROUND(A2,1)",
+        "AVERAGE(A2:A3)*MOD(B3,2)*SUMXMY2(A2:A3,B2:B3)",
+        "MEDIAN(A2:A3)",
+    ],
+)
+def test_huge_numbers_that_a_formula_passes_over_hide_no_change(tmp_path, formula):
+    cells = {"A1": 1.5e60, "A2": 0.37, "A3": 0.71, "B1": 1, "B2": 2, "B3": 3}
+    right = recalculate(write(tmp_path / "a.xlsx", {"S": cells}), edits={"S!C1": "=" + formula})["S!C1"]
+    cells["C1"] = (f"=({formula})*1.000001", right)
+    assert check(write(tmp_path / "b.xlsx", {"S": cells})).mismatches == 1
 
 
 def test_a_test_of_whole_numbers_is_no_close_call(tmp_path):

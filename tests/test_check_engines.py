@@ -66,6 +66,13 @@ def test_recalculates_a_batch_with_edits(engine, stale, tmp_path, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_the_longest_formulas_do_not_overflow_the_stack(stale):
+    book = recalculate(
+        stale, edits={"S!A1": "=" + "+".join("1" * 4000), "S!A2": f"={'(' * 4000}1{')' * 4000}"}
+    )
+    assert book.values("S!A1:A2") == [4000, 1]
+
+
 def test_gnumeric_recalculates(stale):
     assert recalculate_in_gnumeric(stale).values("S!A1:A7") == FRESH
     assert recalculate_in_gnumeric(stale, {"rate": 4})["result"] == 8

@@ -5,9 +5,7 @@ An engine cannot trust a stored value that is not there, and never sees a strang
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
-from functools import cache
 from html import escape
 from io import TextIOWrapper
 from itertools import groupby
@@ -17,7 +15,7 @@ from zipfile import ZipFile
 
 from gdsheet.check.formulas import parse_area
 from gdsheet.check.workbook import CellError, Formula, Position, Value, Workbook, Worksheet, positions
-from gdsheet.sheets.model import column_letters
+from gdsheet.xlsx.text import letters, xml_text
 
 _SCHEMAS = "http://schemas.openxmlformats.org"
 _MAIN = f'xmlns="{_SCHEMAS}/spreadsheetml/2006/main"'
@@ -28,9 +26,6 @@ _STYLES = (
     '<cellStyleXfs><xf/></cellStyleXfs><cellXfs><xf xfId="0"/></cellXfs>'
     '<cellStyles><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles></styleSheet>'
 )
-# Characters that XML cannot carry, and text that would be mistaken for the escape of one.
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
-_letters = cache(column_letters)
 
 
 def write_bare(book: Workbook, path: Path) -> None:
@@ -49,7 +44,7 @@ def write_bare(book: Workbook, path: Path) -> None:
                 stream.write(f"<worksheet {_MAIN}><sheetData>")
                 stream.writelines(_rows(sheet, strings))
                 stream.write("</sheetData></worksheet>")
-        items = "".join(f'<si><t xml:space="preserve">{_text(text)}</t></si>' for text in strings)
+        items = "".join(f'<si><t xml:space="preserve">{xml_text(text)}</t></si>' for text in strings)
         package.writestr("xl/sharedStrings.xml", f"<sst {_MAIN}>{items}</sst>")
 
 
@@ -124,9 +119,5 @@ def _rows(sheet: Worksheet, strings: dict[str, int]) -> Iterator[str]:
                 rest = f' t="e"><v>{escape(content.code)}</v>'
             else:
                 rest = f"><v>{content!r}</v>"
-            xml.append(f'<c r="{_letters(position[1])}{row}"{rest}</c>')
+            xml.append(f'<c r="{letters(position[1])}{row}"{rest}</c>')
         yield "".join(xml) + "</row>"
-
-
-def _text(text: str) -> str:
-    return escape(_UNSAFE.sub(lambda match: f"_x{ord(match[0]):04X}_", text), False)

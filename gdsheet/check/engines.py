@@ -86,7 +86,8 @@ def _libreoffice(copies: list[Path]) -> Iterator[Results]:
 
 
 def _ironcalc(copies: list[Path]) -> Iterator[Results]:
-    # IronCalc recurses, and a stack overflow would end the whole process with no message.
+    # Long chains of cells are safe, but IronCalc recurses within a formula: a long one overflows the usual
+    # stack, which ends the whole process with no message.
     with ThreadPoolExecutor(1) as worker:
         with _STACK_SETTING:
             usual = threading.stack_size(_STACK_BYTES)

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from gdsheet.sheets.model import Area, column_letters
-
-MAX_ROWS = 1_048_576
-MAX_COLUMNS = 16_384
+from gdsheet.xlsx.limits import MAX_COLUMNS, MAX_ROWS
 
 _COLUMN, _ROW = r"\$?[A-Za-z]{1,3}", r"\$?[0-9]{1,7}"
 _SHEET = r"(?:'(?:[^']|'')++'|[\w.]++)!"
@@ -54,6 +52,7 @@ def split_sheet(reference: str) -> tuple[str, str]:
     return (sheet[1:-1].replace("''", "'") if sheet.startswith("'") else sheet), rest
 
 
+@lru_cache(maxsize=1 << 14)
 def parse_area(reference: str, home: str = "") -> Area | None:
     """The cells that text such as `Data!$B$2:$B$9` names, on sheet `home` unless it says otherwise."""
     sheet, rest = split_sheet(reference)

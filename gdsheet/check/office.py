@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gdsheet.errors import InputError
+from gdsheet.files import atomic
 
 SETTING = "GDSHEET_LIBREOFFICE"
 # Windows limits a command to 32,767 characters.
@@ -66,18 +67,19 @@ def convert(
         if target.exists() and target.samefile(source):
             raise InputError(f"Converting {source} would replace it. Choose another folder.")
     program = find_libreoffice()
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    with (
-        TemporaryDirectory(prefix="gdsheet-", ignore_cleanup_errors=True) as profile,
-        TemporaryDirectory(prefix="converting-", dir=folder) as staging,
-    ):
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from None
+    with TemporaryDirectory(prefix="gdsheet-", ignore_cleanup_errors=True) as scratch:
+        profile, staging = Path(scratch, "profile"), Path(scratch, "converted")
         command = [
             str(program),
-            f"-env:UserInstallation={Path(profile).as_uri()}",
+            f"-env:UserInstallation={profile.as_uri()}",
             "--headless",
             "--norestore",
         ]
-        command += ["--convert-to", format, "--outdir", os.path.abspath(staging)]
+        command += ["--convert-to", format, "--outdir", str(staging)]
         for start in range(0, len(sources), _FILES_PER_START):
             _run([*command, *map(str, sources[start : start + _FILES_PER_START])], seconds)
         # LibreOffice exits with 0 even when it could not load a file.
@@ -87,7 +89,10 @@ def convert(
                     f"LibreOffice could not convert {source.name} to {format}. "
                     "Check that Calc is installed and that the file opens in it."
                 )
-        return [Path(staging, target.name).replace(target) for target in targets]
+        for target in targets:
+            with atomic(target) as temporary:
+                shutil.copyfile(staging / target.name, temporary)
+    return targets
 
 
 def _run(command: list[str], seconds: float) -> None:

@@ -5,6 +5,7 @@ The bound only sets a tolerance. The value that is judged always comes from a sp
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ from gdsheet.sheets.model import Area
 UNIT = 2e-14
 # Each addition in a long sum can add half of the last bit.
 _HALF_BIT = 2.0**-53
+# IronCalc counts numbers this near as equal, however small they are: there, 1E-20>0 is false.
+_INDISTINCT = 2.0**-52
 _LARGEST_RANGE = 4_000_000
 
 
@@ -75,14 +78,16 @@ def _comparison(test: Callable[[Any, Any], Any]) -> Callable[[Rough, Rough], Rou
             # Text sorts after every number.
             first, second = ((side.text is not None, (side.text or "").casefold()) for side in (a, b))
             return Rough(np.float64(test(0, (second > first) - (second < first))))
-        return Rough(test(a.value, b.value) * 1.0, (abs(a.value - b.value) < a.error + b.error) * 1.0)
+        gap = abs(a.value - b.value)
+        close = (gap < a.error + b.error) | ((gap > 0) & (gap <= _INDISTINCT))
+        return Rough(test(a.value, b.value) * 1.0, close * 1.0)
 
     return rule
 
 
 def _choice(condition: Rough, yes: Rough, no: Rough = _FALSE) -> Rough:
     holds, close = condition.value != 0, condition.error > abs(condition.value) / 2
-    either = np.nan_to_num(abs(yes.value - no.value) + yes.error + no.error, nan=np.inf)
+    either = np.nan_to_num(abs(yes.value - no.value) + yes.error + no.error, nan=np.inf, posinf=np.inf)
     error = np.where(close, either, np.where(holds, yes.error, no.error))
     text = (yes if np.all(holds) else no).text
     return Rough(np.where(holds, yes.value, no.value), error, text)
@@ -126,6 +131,32 @@ def _joined(*pieces: Rough) -> Rough:
     return Rough(np.float64("nan"), np.inf if any(np.isinf(piece.error).any() for piece in pieces) else 0.0)
 
 
+def _formatted(number: Rough, pattern: Rough) -> Rough:
+    """TEXT. Engines differ over a tie (0.125 to two places), a rounded -0, and a carry into the exponent."""
+    mask = (pattern.text or "").upper()
+    places = sum(map(len, re.findall(r"\.([0#]+)", mask)[:1])) + 2 * ("%" in mask)
+    scientific = "E+" in mask and number.value != 0
+    scale = 10.0 ** (places - (np.floor(np.log10(abs(number.value))) if scientific else 0))
+    digits, doubt = abs(number.value) * scale, number.error * scale
+    tie = abs(digits % 1 - 0.5) <= doubt + UNIT * digits
+    edge = digits + 0.5 >= 10 ** (places + 1) if scientific else (number.value < 0 and digits < 0.5)
+    return Rough(np.float64("nan"), np.inf if tie or edge else 0.0)
+
+
+def _match(wanted: Rough, table: Rough, kind: Rough) -> Rough:
+    if kind.value != 0:
+        raise LookupError("Only an exact MATCH has a rule.")
+    return Rough(np.flatnonzero(np.ravel(table.value) == wanted.value)[0] + 1.0)
+
+
+def _spread(lost: int) -> Callable[..., Rough]:
+    def rule(*arguments: Rough) -> Rough:
+        values, errors, _ = _pooled(*arguments)
+        return _rounded(values.std(ddof=lost), errors.max())
+
+    return rule
+
+
 _COMPARISONS = {
     "=": np.equal,
     "<>": np.not_equal,
@@ -145,6 +176,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "LOG10": np.log10,
     "MOD": np.mod,
     "NOT": lambda x: 1.0 * (x == 0),
+    "ROUND": lambda x, places: np.sign(x) * np.floor(abs(x) * 10**places + 0.5) / 10**places,
     "SIN": np.sin,
     "SQRT": np.sqrt,
     "TANH": np.tanh,
@@ -160,23 +192,27 @@ _RULES: dict[str, Callable[..., Rough]] = {
     "AND": _extreme(lambda values: np.clip(values, 0, 1).min()),
     "OR": _extreme(lambda values: np.clip(values, 0, 1).max()),
     "AVERAGE": lambda *arguments: _quotient(_sum(*arguments), _count(*arguments)),
+    "CHOOSE": lambda n, *options: options[int(n.value) - 1],
     "COUNT": _count,
     "IF": _choice,
     "IFERROR": lambda a, b: b if a.text is None and not np.isfinite(a.value).any() else a,
     "INDEX": _index,
     "ISERROR": lambda a: Rough(1.0 * (~np.isfinite(a.value) & (a.text is None))),
     "ISNUMBER": lambda a: Rough(1.0 * np.isfinite(a.value)),
+    "MATCH": _match,
     "MAX": _extreme(np.max),
     "MIN": _extreme(np.min),
     "NA": lambda: Rough(np.float64("nan")),
     "PI": lambda: _rounded(np.float64(np.pi)),
     "ROWS": lambda a: Rough(np.float64(len(np.atleast_2d(a.value)))),
     "SIGN": lambda a: Rough(np.sign(a.value), 2.0 * (abs(a.value) < a.error)),
+    "STDEV": _spread(1),
+    "STDEVP": _spread(0),
     "SUM": _sum,
     "SUMPRODUCT": lambda *arguments: _sum(reduce(_product, arguments)),
     "SUMSQ": lambda *arguments: _sum(*(_product(a, a) for a in arguments)),
     "SUMXMY2": lambda a, b: _RULES["SUMSQ"](_difference(a, b)),
-    "TEXT": _joined,
+    "TEXT": _formatted,
 }
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from gdsheet.check.drift import circular, is_sensitive
 from gdsheet.check.engines import find_engine, recalculate
-from gdsheet.check.formulas import MAX_COLUMNS, MAX_ROWS
 from gdsheet.check.reader import read_workbook
 from gdsheet.check.rounding import Rounding
 from gdsheet.check.workbook import Cell, CellError, Formula, Value, Workbook, Worksheet
 from gdsheet.errors import InputError
 from gdsheet.sheets.model import column_letters
+from gdsheet.xlsx.limits import MAX_COLUMNS, MAX_ROWS
 
 RELATIVE = 1e-9
 # Some engines flush numbers near 1e-308 to zero.
