@@ -151,11 +151,17 @@ def header(value: Any) -> int | bool:
 def new_inputs(value: Any) -> list[dict[str, Any]]:
     """Rows to predict: a table of values or of lists, a list of tables, or bare values of the only input."""
     if isinstance(value, str) and "=" in value:
-        value = pairs(text, "size=1800")(value)
+        value = [value]
     if hasattr(value, "items"):
         columns = {str(name): many(lambda item: item, commas=False)(items) for name, items in value.items()}
         count = max(map(len, columns.values()), default=0)
         if any(len(items) not in (1, count) for items in columns.values()):
             raise Wanted("lists of the same length, one for each input")
         return [{name: items[i % len(items)] for name, items in columns.items()} for i in range(count)]
-    return [dict(row) if isinstance(row, Mapping) else {"": row} for row in many(lambda item: item)(value)]
+
+    def row(item: Any) -> dict[str, Any]:
+        if isinstance(item, str) and "=" in item:
+            return dict(pairs(text, "size=1800,rooms=3")(item))
+        return dict(item) if isinstance(item, Mapping) else {"": item}
+
+    return list(many(row)(value))

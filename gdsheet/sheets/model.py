@@ -67,7 +67,7 @@ class Cells:
 
     `values` broadcasts to (repeat, height). It holds floats (NaN or infinity is stored as #NUM!), or
     objects (str, float, or None for an empty cell). With a formula these are its stored results.
-    Repeated cells that share rows have the same `repeat` and `stride`, and no other cells share those rows.
+    NaN under a formula that has NA() is stored as #N/A. No cell may be described twice.
     Text with `span` > 1 runs over that many columns. `room` is the most characters a formula's text may have.
     """
 
@@ -186,6 +186,7 @@ class Book:
     record: dict[str, Any] = field(default_factory=dict)
     active: str | None = None
     paper: Literal["a4", "letter"] = "a4"
+    taken: set[str] = field(default_factory=set)  # the names, folded to one letter case
 
 
 def column_letters(column: int) -> str:

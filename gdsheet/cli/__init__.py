@@ -1,0 +1,52 @@
+"""The `gdsheet` command. A command parses its arguments, calls one public function and prints the result.
+
+Commands import the library when they run, so that `--help` is quick.
+"""
+
+import sys
+
+import typer
+
+from ..version import __version__
+from . import check, lessons, trace
+from .console import prepare_streams
+from .flags import spell_switches
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"gdsheet {__version__}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+def gdsheet(
+    version: bool = typer.Option(
+        False, "--version", callback=_version, is_eager=True, help="Print the version."
+    ),
+) -> None:
+    """Trace gradient descent step by step into an Excel workbook of live formulas.
+
+    \b
+    Examples:
+      gdsheet trace house-prices --open
+      gdsheet trace mydata.csv --target price -o run.xlsx
+      gdsheet check run.xlsx
+
+    Exit codes: 0 done; 1 the answer is no (a run diverged, a check or audit failed); 2 bad input.
+    """
+
+
+app.command()(trace.trace)
+app.command()(check.check)
+app.command()(lessons.templates)
+app.command()(lessons.new)
+
+
+def main() -> None:
+    prepare_streams()
+    app(spell_switches(sys.argv[1:]), prog_name="gdsheet")

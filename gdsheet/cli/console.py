@@ -1,0 +1,95 @@
+"""What commands print: results, errors and progress."""
+
+import io
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from ..errors import InputError
+
+# Every console and code page can show these.
+_PLAIN = str.maketrans(
+    {"·": "*", "−": "-", "²": "^2", "³": "^3", "⁴": "^4", "½": "0.5", "√": "sqrt", "…": "...", "π": "pi", "≤": "<=", "δ": "delta", "∂": "d"}
+)  # fmt: skip
+_PATIENCE = 0.3  # seconds before work counts as long
+
+
+def prepare_streams() -> None:
+    """A name that the console's encoding lacks must not end the command."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def say(text: str = "") -> None:
+    print(text.translate(_PLAIN))
+
+
+def say_json(result: Mapping[str, Any]) -> None:
+    print(json.dumps(result, allow_nan=False))
+
+
+def say_facts(facts: Mapping[str, str]) -> None:
+    width = max(map(len, facts), default=0)
+    for label, text in facts.items():
+        say(f"  {label:<{width}}  {text}")
+
+
+def say_table(rows: Sequence[Sequence[str]]) -> None:
+    """Rows of text, the first being headers, in right-aligned columns."""
+    rows = [[cell.translate(_PLAIN) for cell in row] for row in rows]
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    for row in rows:
+        say("  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)))
+
+
+@contextmanager
+def reporting_errors(as_json: bool = False) -> Iterator[None]:
+    """Bad input becomes one message and exit code 2."""
+    try:
+        yield
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        if as_json:
+            say_json({"error": str(error)})
+        raise typer.Exit(2) from None
+    except KeyboardInterrupt:
+        print("Stopped. No file was left half-written.", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A callback for (done, total). It draws a bar only on a terminal, and only once the work proves long."""
+    started, shown = time.monotonic(), list[Any]()
+    with ExitStack() as stack:
+
+        def update(done: int, total: int) -> None:
+            if not shown and sys.stderr.isatty() and time.monotonic() - started > _PATIENCE:
+                from rich.console import Console
+                from rich.progress import Progress
+
+                bar = stack.enter_context(
+                    Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+                )
+                shown.extend((bar, bar.add_task(label)))
+            if shown:
+                shown[0].update(shown[1], completed=done, total=total)
+
+        yield update
+
+
+def open_file(path: Path) -> None:
+    """Show a file in the program that the system has for it."""
+    try:
+        failed = typer.launch(str(path.resolve())) != 0
+    except OSError:
+        failed = True
+    if failed:
+        print(f"No program would open {path}. Open it in Excel or LibreOffice.", file=sys.stderr)

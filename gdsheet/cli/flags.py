@@ -1,0 +1,84 @@
+"""Options that commands share, and a flag for every setting."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from ..lesson import SPECS, values
+
+Command = Callable[..., None]
+SourceArgument = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="SOURCE", help="A template's name, a lesson file or a data file.", show_default=False
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace a file even if it is an input, or was edited.")]
+Open = Annotated[bool, typer.Option("--open", help="Open the workbook afterwards.")]
+
+_REPEATABLE = (
+    "target",
+    "features",
+    "model",
+    "hidden",
+    "let",
+    "penalize",
+    "start",
+    "freeze",
+    "units",
+    "predict",
+)
+_SWITCHES = [name for name, spec in SPECS.items() if spec.read is values.switch]
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    """Values stay text here: the settings' own readers check them, so a flag and a lesson key fail alike."""
+    kind: Any = bool if name in _SWITCHES else list[str] if name in _REPEATABLE else str
+    flag = f"{_flag(name)}/--no-{_flag(name)[2:]}" if kind is bool else _flag(name)
+    option = typer.Option(
+        flag, help=SPECS[name].help, metavar="" if kind is bool else "X", show_default=False
+    )
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    )
+
+
+def with_settings(command: Command) -> Command:
+    """Give a command a flag for each setting. It receives those that were set as its `settings` argument."""
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "settings"]
+    added = [_parameter(name) for name in SPECS if name not in {each.name for each in own}]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        typed = {each.name: given.pop(each.name) for each in added}
+        settings = {
+            name: ",".join(value) if isinstance(value, list) and name != "predict" else value
+            for name, value in typed.items()
+            if value is not None and value != []
+        }
+        command(**given, settings=settings)
+
+    run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
+    return run
+
+
+def spell_switches(arguments: Sequence[str]) -> list[str]:
+    """Let `--shuffle false` and `--shuffle=true` be typed as a lesson file would have them."""
+    flags, found = set(map(_flag, _SWITCHES)), list[str]()
+    for argument in arguments:
+        flag, _, value = argument.partition("=")
+        for piece in (flag, value) if flag in flags and value else (argument,):
+            if found and found[-1] in flags and piece.lower() in ("true", "false"):
+                found[-1] = found[-1] if piece.lower() == "true" else "--no-" + found[-1][2:]
+            else:
+                found.append(piece)
+    return found

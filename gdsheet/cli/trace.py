@@ -1,0 +1,68 @@
+"""`gdsheet trace`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .console import open_file, progress_bar, reporting_errors, say, say_facts, say_json, say_table
+from .flags import Force, Json, Open, SourceArgument, with_settings
+
+_SHOWN_ROWS = 40
+
+
+@with_settings
+def trace(
+    source: SourceArgument = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The workbook. Default: named after SOURCE.")
+    ] = None,
+    show: Annotated[int | None, typer.Option(metavar="N", help="Print step N's table.")] = None,
+    open_it: Open = False,
+    force: Force = False,
+    as_json: Json = False,
+    *,
+    settings: dict[str, Any],
+) -> None:
+    """Run gradient descent and write it as a workbook of live formulas.
+
+    Flags override the lesson's own settings. Exits with 1 if the run diverges; the workbook is still written.
+
+    \b
+    Examples:
+      gdsheet trace house-prices --rate 0.05 --show 0
+      gdsheet trace mydata.csv --target price --test 0.2 -o run.xlsx
+      gdsheet trace mydata.csv --model "a + b*size" --start a=0,b=1 --steps 20
+      gdsheet trace --objective "(x - 3)^2" --start x=0 --rate 0.1
+    """
+    from ..lesson import load_lesson
+    from ..report import facts, short, step_facts
+    from ..run import plain, run_lesson
+    from ..xlsx import check_output
+
+    with reporting_errors(as_json):
+        lesson = load_lesson(source, settings)
+        path = output or Path(f"{lesson.name}{'' if lesson.path or not source else '-run'}.xlsx")
+        check_output(path, force=force, inputs=lesson.files)
+        with progress_bar("Tracing") as progress:
+            run = run_lesson(lesson, progress)
+        table = {} if show is None else run.step_columns(show)
+        with progress_bar("Writing") as progress:
+            run.save(path, force=force, progress=progress)
+    if as_json:
+        shown = {"show": plain({name: values.tolist() for name, values in table.items()})} if table else {}
+        say_json(run.to_json() | {"file": str(path)} | shown)
+    else:
+        say(run.title)
+        say_facts(facts(run) | {"Workbook": f"{path} ({run.layout} layout)"})
+        if show is not None:
+            rows = list(zip(*table.values(), strict=True))
+            say(
+                f"\nStep {show:,}"
+                + f" (the first {_SHOWN_ROWS} of {len(rows):,} rows)" * (len(rows) > _SHOWN_ROWS)
+            )
+            say_table([list(table), *([short(value) for value in row] for row in rows[:_SHOWN_ROWS])])
+            say_facts(step_facts(run, show))
+    if open_it:
+        open_file(path)
+    raise typer.Exit(int(run.status == "diverged"))

@@ -1,0 +1,75 @@
+"""A run's workbook: the order in which its sheets are made, each from cells of those before."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ..graph.functions import below, choose, minimum
+from ..graph.node import Node
+from ..problem.optimizers import setting
+from ..tracer.rate import is_sensitive
+from .charts import lay_charts
+from .data import lay_data
+from .draft import Draft
+from .functions import nth
+from .gradient_check import lay_gradient_check
+from .inspect import Inspect
+from .judging import Judging
+from .model import Book
+from .overview import Overview
+from .run_table import RunTable
+from .staleness import lay_watch
+from .steps import Steps, from_inputs, lay_steps
+from .summary import reproducing_settings
+
+if TYPE_CHECKING:
+    from ..run import Run
+
+_SENSITIVE_STEPS = 5_000
+
+
+def _gradients_in_use(draft: Draft, table: RunTable, steps: Steps, step: Node) -> dict[str, Sequence[Node]]:
+    """The picked step's gradients wherever else they are worked out, so that the check covers those too."""
+    plan, on_steps = draft.plan, draft.sheet_name("steps")
+    if plan.replays:
+        return {on_steps: [nth(cells, step - steps.first.step) for cells in steps.gradients]}
+    if not plan.live:
+        return {}
+    found: dict[str, Sequence[Node]] = {
+        draft.sheet_name("run"): [nth(cells, step) for cells in table.gradients]
+    }
+    if plan.layout == "compact":
+        found[on_steps] = [
+            choose(below(step, plan.blocks), nth(cells, minimum(step, plan.blocks - 1)), otherwise)
+            for cells, otherwise in zip(steps.gradients, *found.values(), strict=True)
+        ]
+    return found
+
+
+def describe(run: Run) -> Book:
+    history, plan = run.history, run.plan
+    book = Book(
+        run.title, record={"kind": "trace", "layout": plan.layout, "settings": reproducing_settings(history)}
+    )
+    draft = Draft(history, plan, run.words, book)
+    overview = Overview(draft, run.title)
+    train = lay_data(draft) if run.problem.has_data else None
+    table = RunTable(draft)
+    inspect = Inspect(draft, table)
+    steps = lay_steps(draft, from_inputs(draft) if plan.live else inspect.from_run())
+    judging = None
+    if train:
+        train.predict(table.final_weights, run.words("common.final"))
+        train.classify()
+        judging = Judging(draft, train, table.final_weights, run.folds)
+    table.fill(steps, train, judging.sets.get("test") if judging else None)
+    block = inspect.lay(steps, draft.cells.get(setting("tolerance")))
+    lay_gradient_check(draft, block, _gradients_in_use(draft, table, steps, inspect.step))
+    overview.lay_results(table, judging, run.suggested_rate)
+    lay_charts(draft, table, train, block)
+    if draft.has_record:
+        lay_watch(draft)
+    overview.lay_guide(is_sensitive(history, _SENSITIVE_STEPS))
+    book.sheets = draft.sheets()
+    return book

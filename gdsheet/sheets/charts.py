@@ -1,0 +1,242 @@
+"""The charts on Overview. Every point comes from a cell, so the charts follow edits."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..graph.functions import choose, equal, highest, lowest, maximum
+from ..graph.node import Node
+from ..problem.columns import raw
+from .block import Block
+from .contours import path_chart
+from .data import Examples, with_unit
+from .draft import Draft
+from .functions import index, match_exact, or_else
+from .model import Area, Chart, Series
+from .overview import SPAN
+from .page import Columns
+from .refs import Ref
+from .run_table import RunTable
+
+NOWHERE = Area("", 0, 0, 0, 0)
+_POINTS = 400
+_CURVE, _GRID = 41, 30
+_BARS = 60  # more error bars than this would hide the line
+_SERIES = 8
+_ROWS, _COLUMNS = 17, 6
+
+
+def thinned(draft: Draft, strips: Sequence[tuple[str, Ref]], early: bool = True) -> list[Ref]:
+    """The strips themselves, or a few hundred of their cells. A run moves fastest `early`, so keep more there."""
+    count = strips[0][1].rows.size
+    if count <= _POINTS:
+        return [cells for _, cells in strips]
+    spread = np.linspace(0, 1, _POINTS) ** (2 if early else 1)
+    keep = np.array(list(dict.fromkeys(np.round(spread * (count - 1)).astype(int).tolist())))
+    table = draft.workings(draft.words("chart.points"), len(keep))
+    return [table.add(name, "", cells[keep], "data") for name, cells in strips]
+
+
+def is_log_worthy(values: np.ndarray) -> bool:
+    return bool(values.min() > 0 and values.max() > 200 * values.min())
+
+
+def loss_chart(draft: Draft, run: RunTable, block: Block) -> Chart:
+    words, problem, data = draft.words, draft.problem, draft.problem.data
+    strips = [(words("cell.step"), run.mark), (words("test.train"), run.whole)]
+    x, *losses = thinned(draft, strips + ([(words("test.test"), run.test)] if run.test else []))
+    names = [words("test.train") if run.test else words("cell.loss"), words("test.test")]
+    if (
+        run.test and data.test and problem.model.loss.summed
+    ):  # a sum over fewer rows would look better than it is
+        names[1] = words("chart.test_as_if", count=f"{len(data.train):,}")
+        table = draft.workings(words("chart.points"), x.rows.size)
+        losses[1] = table.add(names[1], "", losses[1] * len(data.train) / len(data.test), "data")
+    series = [
+        Series(names[i], x.points, y.points, "dashed" if i else "line", i) for i, y in enumerate(losses)
+    ]
+    if problem.batches.whole and isinstance(block.step, Ref):
+        series.append(
+            Series(words("chart.picked"), block.step.points, block.loss.points, "spot", 2 if run.test else 1)
+        )
+    log = is_log_worthy(np.concatenate([y.values[0] for y in losses]))
+    limits = (0, max(draft.history.steps, 1))
+    return Chart(
+        words("chart.loss"), words("cell.step"), words("cell.loss"), tuple(series), NOWHERE, log, limits
+    )
+
+
+def weights_chart(draft: Draft, run: RunTable) -> Chart:
+    words, problem = draft.words, draft.problem
+    shown = np.flatnonzero(problem.free)[:_SERIES]
+    x, *lines = thinned(
+        draft, [(words("cell.step"), run.step), *((problem.weights[i], run.weights[i]) for i in shown)]
+    )
+    series = tuple(
+        Series(problem.weights[i], x.points, y.points, "line", n)
+        for n, (i, y) in enumerate(zip(shown, lines, strict=True))
+    )
+    title = words(
+        "chart.weights" if len(shown) == problem.free.sum() else "chart.first_weights", count=len(shown)
+    )
+    return Chart(
+        title,
+        words("cell.step"),
+        words("cell.weight"),
+        series,
+        NOWHERE,
+        x_limits=(0, max(draft.history.steps, 1)),
+    )
+
+
+def _between(table: Columns, header: str, cells: Ref, shares: np.ndarray) -> Node:
+    """Values that lie these shares of the way from a column's lowest to its highest."""
+    share = table.add(header, "", shares, "data")
+    return lowest(cells.down) + share * (highest(cells.down) - lowest(cells.down))
+
+
+def _through_model(
+    draft: Draft, table: Columns, inputs: dict[str, Node], weights: Sequence[Ref], when: str
+) -> Examples:
+    examples = Examples(draft, table)
+    examples.read(inputs, "data", draft.problem.data.inputs)
+    examples.scale(draft.problem.data.inputs)
+    examples.predict(weights, when)
+    return examples
+
+
+def fit_chart(draft: Draft, run: RunTable, train: Examples, block: Block, name: str) -> Chart:
+    """The data with the picked step's curve and errors, and the final curve."""
+    words, target = draft.words, draft.problem.data.targets[0]
+    x, y = thinned(draft, [(each, train.cells[raw(each)]) for each in (name, target)], early=False)
+    table = draft.workings(words("chart.curve"), _CURVE)
+    along = _between(table, words("chart.share"), train.cells[raw(name)], np.linspace(0, 1, _CURVE))
+    curve = _through_model(draft, table, {name: along}, block.weights, words("chart.picked"))
+    picked = curve.predictions[0]
+    curve.predict(run.final_weights, words("common.final"))
+    bars = None
+    if x.rows.size <= _BARS:
+        table = draft.workings(words("chart.bars"), x.rows.size)
+        error = (
+            _through_model(draft, table, {name: x}, block.weights, words("chart.picked")).predictions[0] - y
+        )
+        above = table.add(words("chart.above"), "", maximum(error, 0), "data")
+        bars = (above.points, table.add(words("chart.below"), "", maximum(-error, 0), "data").points)
+    grid = curve.cells[raw(name)].points
+    series = (
+        Series(words("chart.data"), x.points, y.points, "dots", 0, bars),
+        Series(words("chart.picked"), grid, picked.points, "line", 1),
+        Series(words("common.final"), grid, curve.predictions[0].points, "thin", 2),
+    )
+    return Chart(
+        words("chart.fit"),
+        with_unit(draft, name),
+        with_unit(draft, target),
+        series,
+        NOWHERE,
+        x_limits=_frame(x),
+    )
+
+
+def _frame(cells: Ref) -> tuple[float | None, float | None]:
+    """Start an axis at a round number under the data, where starting at 0 would squeeze it into a corner."""
+    low, high = cells.values.min(), cells.values.max()
+    if not 0 < (high - low) < 2 * low:
+        return None, None
+    unit = 10.0 ** np.floor(np.log10(high - low))
+    unit /= 2 if high - low < 3 * unit else 1
+    return float(np.floor(low / unit - 0.05) * unit), None
+
+
+def _by_class(
+    table: Columns, name: str, classes: Ref, number: int, axes: Sequence[Ref], spare: Sequence[Node]
+) -> list[Ref]:
+    """One class's points. Those of other classes sit on top of its first, so that no cell is an error."""
+    first = match_exact(number, classes.down)
+    present = (classes.values == number).any()
+    found = []
+    for axis, fallback in zip(axes, spare, strict=True):
+        row = table.page.put(
+            table.top - 2,
+            table.column,
+            or_else(index(axis.down, first), fallback),
+            "data",
+            values=None if present else fallback.value,
+        )
+        found.append(table.add(name, "", choose(equal(classes, number), axis, row), "data"))
+    return found
+
+
+def boundary_chart(draft: Draft, run: RunTable, train: Examples, names: Sequence[str]) -> Chart:
+    """A grid shaded by the class that the final model picks, under the data."""
+    words, classes = draft.words, draft.problem.data.classes
+    assert train.actual
+    *axes, actual = thinned(
+        draft, [*((n, train.cells[raw(n)]) for n in names), (words("data.actual"), train.actual)], early=False
+    )
+    spare = [axis[0] for axis in axes]
+    table = draft.workings(words("chart.data"), actual.rows.size)
+    dots = [_by_class(table, name, actual, number, axes, spare) for number, name in enumerate(classes, 1)]
+    table = draft.workings(words("chart.grid"), _GRID**2)
+    shares = np.linspace(-0.1, 1.1, _GRID)
+    spreads = zip(names, (np.repeat(shares, _GRID), np.tile(shares, _GRID)), strict=True)
+    inputs = {
+        name: _between(table, words("chart.share"), train.cells[raw(name)], spread)
+        for name, spread in spreads
+    }
+    grid = _through_model(draft, table, inputs, run.final_weights, words("common.final"))
+    assert grid.picked
+    plane = [grid.cells[raw(name)] for name in names]
+    tiles = [
+        _by_class(table, name, grid.picked, number, plane, spare) for number, name in enumerate(classes, 1)
+    ]
+    series = [Series("", x.points, y.points, "shade", i) for i, (x, y) in enumerate(tiles)]
+    series += [Series(classes[i], x.points, y.points, "dots", i) for i, (x, y) in enumerate(dots)]
+    titles = (with_unit(draft, name) for name in names)
+    return Chart(words("chart.boundary"), *titles, tuple(series), NOWHERE, False, *map(_frame, plane))  # type: ignore[arg-type]
+
+
+def scatter_chart(draft: Draft, train: Examples) -> Chart:
+    """With several inputs there is no curve to draw, so: predicted against actual."""
+    words, target = draft.words, draft.problem.data.targets[0]
+    predicted = words("data.predicted", name=with_unit(draft, target))
+    x, y = thinned(
+        draft, [(target, train.cells[raw(target)]), (predicted, train.predictions[0])], early=False
+    )
+    ends = draft.workings(words("chart.perfect"), 2).add_each(
+        target, "", [lowest(x.down), highest(x.down)], "data"
+    )
+    series = (
+        Series(words("chart.data"), x.points, y.points, "dots", 0),
+        Series(words("chart.perfect"), ends.points, ends.points, "dashed", None),
+    )
+    return Chart(words("chart.scatter"), with_unit(draft, target), predicted, series, NOWHERE)
+
+
+def _model_chart(draft: Draft, run: RunTable, train: Examples, block: Block) -> Chart | None:
+    data = draft.problem.data
+    names = [name for name in data.needs(data.inputs) if name in data.read]
+    numbers = [
+        name for name in names if name not in data.levels and np.ptp(train.cells[raw(name)].values) > 0
+    ]
+    if numbers == names and len(names) == 1 and len(data.targets) == 1:
+        return fit_chart(draft, run, train, block, names[0])
+    if data.classes:
+        fits = numbers == names and len(names) == 2 and len(data.classes) <= _SERIES
+        return (
+            boundary_chart(draft, run, train, names) if fits and len(draft.problem.weights) <= 200 else None
+        )
+    return scatter_chart(draft, train)
+
+
+def lay_charts(draft: Draft, run: RunTable, train: Examples | None, block: Block) -> None:
+    model = _model_chart(draft, run, train, block) if train else None
+    path = path_chart(draft, run, block) if draft.problem.free.sum() == 2 else None
+    order = [model, loss_chart(draft, run, block), path] if model else [path, loss_chart(draft, run, block)]
+    sheet, left = draft.page("overview").sheet, SPAN + 2
+    for place, chart in enumerate(filter(None, [*order, weights_chart(draft, run)])):
+        top = 2 + place * _ROWS
+        sheet.charts.append(
+            replace(chart, area=Area(sheet.name, top, left, top + _ROWS - 2, left + _COLUMNS - 1))
+        )

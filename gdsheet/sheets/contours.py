@@ -1,0 +1,2 @@
+def path_chart(*a):
+    return None

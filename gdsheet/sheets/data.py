@@ -1,0 +1,184 @@
+"""Tables of examples: raw values, derived and scaled columns, and what the model makes of them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..graph.functions import mean, total
+from ..graph.node import Node, Term
+from ..problem.columns import column, raw
+from ..problem.dataset import STATISTICS, Rows
+from ..problem.formulas import weight
+from ..problem.scores import class_number
+from ..problem.unrolled import cells_under
+from ..table import match_name
+from .draft import TOP, Draft
+from .model import Role
+from .naming import cell_name, maths, meaning
+from .page import Columns, Content
+from .refs import Ref, across
+
+_SHORT_SUM = 8  # with more inputs they are put side by side, so that a weighted sum can be one SUMPRODUCT
+_LISTED = 10_000
+
+
+def unit_of(draft: Draft, name: str) -> str:
+    units = draft.problem.settings.get("units", {})
+    return str(next((unit for typed, unit in units.items() if match_name(typed, [name])), ""))
+
+
+def with_unit(draft: Draft, name: str) -> str:
+    return f"{name} ({unit})" if (unit := unit_of(draft, name)) else name
+
+
+class Examples:
+    """Adds examples to a table, column by column.
+
+    `cells` has the strip of each raw and model column, and `predictions` and `picked` follow from `predict`.
+    """
+
+    def __init__(self, draft: Draft, table: Columns) -> None:
+        self.draft, self.table, self.data = draft, table, draft.problem.data
+        self.cells: dict[Node, Ref] = {}
+        self.predictions: list[Ref] = []
+        self.picked: Ref | None = None
+        self.actual: Ref | None = None
+
+    def given(self, rows: Rows, watch: str) -> None:
+        """Rows from a file, as cells to type over."""
+        draft, table, words = self.draft, self.table, self.draft.words
+        count = table.height
+        numbers = table.add(
+            words("block.row"), "", np.arange(1.0, count + 1), "data", digits="whole", align="center"
+        )
+        if np.ptp(rows.lines - np.arange(len(rows))) > 0:
+            table.add(
+                words("data.line"), "", rows.lines[:count] * 1.0, "data", digits="whole", align="center"
+            )
+        self.read({name: rows.values[name][:count] for name in self.data.read}, "input", self.data.columns)
+        for name in (*self.data.read, *self.data.derived):
+            if raw(name) in self.cells and name not in self.data.levels:
+                draft.watched.append((f"{watch}: {name}", self.cells[raw(name)], numbers))
+
+    def read(self, contents: Mapping[str, Content | list[Node]], role: Role, wanted: Sequence[str]) -> None:
+        """Raw columns, then the derived ones that `wanted` rest on."""
+        for name in self.data.needs([*contents, *wanted]):
+            if name in self.data.derived:
+                recipe = self.data.derived[name]
+                made = self.table.add(name, maths(recipe, self.draft.words), recipe, "data", scope=self.cells)
+            elif isinstance(content := contents[name], list):
+                made = self.table.add_each(name, unit_of(self.draft, name), content, role)
+            else:
+                made = self.table.add(name, unit_of(self.draft, name), content, role)
+            self.cells[raw(name)] = made
+
+    def scale(self, wanted: Sequence[str]) -> None:
+        draft, words = self.draft, self.draft.words
+        for name in wanted:
+            cells = self.cells[raw(name)]
+            if name in draft.scaling:
+                centre, spread = draft.scaling[name]
+                rule = f"({name} − {words(f'centre.{self.data.method}')}) / {words(f'spread.{self.data.method}')}"
+                cells = self.table.add(
+                    words("data.scaled", name=name), rule, (cells - centre) / spread, "data"
+                )
+            elif len(self.data.inputs) > _SHORT_SUM and name in self.data.inputs:
+                cells = self.table.add(name, "", cells, "data")
+            self.cells[column(name)] = cells
+
+    def predict(self, weights: Sequence[Ref], when: str) -> None:
+        """The forward pass at `weights`, down to predictions in original units and the class picked."""
+        draft, words, problem, table = self.draft, self.draft.words, self.draft.problem, self.table
+        self.cells |= dict(zip(map(weight, problem.weights), weights, strict=True))
+        self._forward(cells_under(list(problem.unrolled.predictions)), when)
+        self.predictions = [self.cells[node] for node in problem.unrolled.predictions]
+        for i, name in enumerate(self.data.targets):
+            if name in draft.scaling:
+                centre, spread = draft.scaling[name]
+                header, rule = words("data.predicted", name=name), words("data.unscaled")
+                self.predictions[i] = table.add(
+                    header, rule, self.predictions[i] * spread + centre, "forward"
+                )
+        if self.data.classes:
+            self.picked = self._class("data.picked", self.predictions)
+
+    def _forward(self, nodes: Sequence[Node], when: str = "") -> None:
+        words, settings = self.draft.words, self.draft.givens.settings
+        for node in nodes:
+            header = cell_name(node, words) + f", {when}" * (node in self.draft.problem.unrolled.predictions)
+            made = self.table.add(
+                header, meaning(node, words), node.args[0], "forward", scope={**settings, **self.cells}
+            )
+            self.cells[node] = made
+
+    def total_loss(self) -> Node:
+        """Carry on from the predictions to each row's loss. Returns the loss over all, before any penalty."""
+        problem = self.draft.problem
+        self._forward([node for node in problem.unrolled.forward if node not in self.cells])
+        return (total if problem.model.loss.summed else mean)(self.cells[problem.unrolled.loss].down)
+
+    def classify(self) -> None:
+        """Which class each row is really in."""
+        if self.data.classes:
+            self.actual = self._class("data.actual", [self.cells[raw(name)] for name in self.data.targets])
+
+    def _class(self, header: str, chances: list[Ref]) -> Ref:
+        words, classes = self.draft.words, self.data.classes
+        if chances[-1].column - chances[0].column != len(chances) - 1 or chances != sorted(
+            chances, key=lambda c: c.column
+        ):
+            chances = [
+                self.table.add(name, "", cells, "data") for name, cells in zip(classes, chances, strict=True)
+            ]
+        key = ", ".join(f"{number} {name}" for number, name in enumerate(classes[:4], 1)) + ", …" * (
+            len(classes) > 4
+        )
+        return self.table.add(
+            words(header), key, class_number(across(chances), len(chances) > 1), "forward", digits="whole"
+        )
+
+
+def list_left_out(draft: Draft, rows: Rows) -> str:
+    """List incomplete rows on Workings. Returns a sentence that counts them."""
+    if not rows.left_out:
+        return ""
+    words, listed = draft.words, rows.left_out[:_LISTED]
+    table = draft.workings(words("data.left_out_heading"), len(listed))
+    table.add(
+        words("data.line"), rows.source, np.array([line for line, _ in listed], float), "data", digits="whole"
+    )
+    table.add(words("data.gap"), "", [name for _, name in listed], "label")
+    lines = ", ".join(str(line) for line, _ in listed[:8]) + ", …" * (len(listed) > 8)
+    return words(
+        "data.left_out", count=f"{len(rows.left_out):,}", lines=lines, sheet=draft.sheet_name("workings")
+    )
+
+
+def lay_data(draft: Draft) -> Examples:
+    """The Data sheet, all but the fit, which needs the final weights."""
+    words, data, batches, window = draft.words, draft.problem.data, draft.problem.batches, draft.plan.window
+    note = words("data.note", count=f"{len(data.train):,}", source=data.train.source)
+    shown = words("data.window", shown=f"{window:,}") if window else ""
+    page = draft.open(
+        "data", words("data.title"), " ".join(filter(None, (note, shown, list_left_out(draft, data.train))))
+    )
+    table = Columns(page, TOP + 3 * bool(data.scaled), window or len(data.train))
+    examples = Examples(draft, table)
+    examples.given(data.train, draft.sheet_name("data"))
+
+    for offset, part in enumerate(("centre", "spread") if data.scaled else ()):
+        label = words(f"{part}.{data.method}")
+        page.put(TOP + offset, 1, f"{label} ({words('common.recorded')})" if window else label, "label")
+    for name in data.scaled:
+        cells = examples.cells[raw(name)]
+        parts: Sequence[Term] = data.scaling[name] if window else STATISTICS[data.method](cells.down)
+        both = page.each(TOP, cells.column, parts, "recorded" if window else "data")
+        draft.scaling[name] = (both[0], both[1])
+    examples.scale(data.columns)
+    draft.cells |= {column(name): examples.cells[column(name)] for name in data.columns}
+    if batches.seed is not None and not window:
+        draft.deck = table.add(
+            words("data.deck"), words("data.deck_note"), batches.deck, "recorded", digits="whole"
+        )
+    page.sheet.frozen, page.sheet.print_titles = (table.top + 1, 1), (table.top, table.top + 1)
+    return examples

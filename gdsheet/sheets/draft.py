@@ -1,0 +1,102 @@
+"""A workbook in the making: its sheets, and the cells that one sheet's builder hands to the next."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ..graph.functions import choose, equal
+from ..graph.node import Node
+from ..problem import Problem
+from ..tracer import History
+from ..words import Words
+from .block import Givens
+from .functions import NOT_AVAILABLE
+from .model import Book, Sheet
+from .naming import define
+from .page import Columns, Content, Page
+from .plan import Plan
+from .refs import Ref
+
+ORDER = ("overview", "data", "steps", "run", "inspect", "check", "test", "workings")
+BANNER_ROW = 3
+TOP = 4  # the first row under a sheet's title, note and banner
+PROSE = 8  # columns that a sheet's note runs over
+
+
+@dataclass
+class Draft:
+    """`tag` tells one run's sheets and names from another's, where a workbook holds several.
+
+    `cells` has the input cell of each setting and the strip of each column that the model sees.
+    """
+
+    history: History
+    plan: Plan
+    words: Words
+    book: Book
+    tag: str = ""
+    pages: dict[str, Page] = field(default_factory=dict)
+    cells: dict[Node, Ref] = field(default_factory=dict)
+    starts: list[Ref] = field(default_factory=list)
+    scaling: dict[str, tuple[Node, Node]] = field(default_factory=dict)
+    deck: Ref | None = None
+    # The inputs that recorded numbers rest on: a name, the cells and, for a column, its row numbers.
+    watched: list[tuple[str, Ref, Ref | None]] = field(default_factory=list)
+    has_record: bool = False
+
+    @property
+    def problem(self) -> Problem:
+        return self.history.problem
+
+    @property
+    def givens(self) -> Givens:
+        return Givens(self.problem, self.words, self.cells, self.deck, self.plan.window)
+
+    def sheet_name(self, key: str) -> str:
+        return f"{self.words(f'sheet.{key}')} {self.tag}".strip()
+
+    def page(self, key: str) -> Page:
+        if key not in self.pages:
+            self.pages[key] = Page(Sheet(self.sheet_name(key)))
+        return self.pages[key]
+
+    def open(self, key: str, title: str, note: Content, span: int = PROSE) -> Page:
+        page = self.page(key)
+        page.put(1, 1, title, "title")
+        page.put(2, 1, note, "note", span=span, wrap=True)
+        return page
+
+    def define(self, name: str, cell: Ref) -> Ref:
+        return define(self.book, f"{name}_{self.tag}" if self.tag else name, cell)
+
+    @cached_property
+    def _workings(self) -> Page:
+        page = self.open("workings", self.words("workings.title"), self.words("workings.note"))
+        page.sheet.frozen, page.sheet.print_rows = (TOP + 2, 0), 40
+        return page
+
+    def workings(self, title: str, height: int) -> Columns:
+        """A new table on Workings, to the right of the last. Finish one before asking for the next."""
+        page = self._workings
+        used = [cells.column for cells in page.sheet.cells if cells.row >= TOP]
+        left = max(used) + 2 if used else 1
+        page.put(TOP, left, title, "heading", span=2)
+        return Columns(page, TOP + 1, height, left)
+
+    @cached_property
+    def changed(self) -> Ref:
+        """A cell that is 0 while the inputs are as they were recorded. `staleness.lay_watch` writes it."""
+        self.has_record = True
+        return self._workings.reserve(BANNER_ROW, 4, 0.0)
+
+    def recorded(self, header: str, values: np.ndarray) -> Node:
+        """Keep numbers on Workings. The formula returned shows them, or #N/A once an edit has outdated them."""
+        note = self.words("common.recorded")
+        cells = self.workings(note, len(values)).add(header, note, values, "recorded")
+        return choose(equal(self.changed, 0), cells, NOT_AVAILABLE)
+
+    def sheets(self) -> list[Sheet]:
+        return [self.pages[key].sheet for key in ORDER if key in self.pages]

@@ -1,0 +1,176 @@
+"""The Gradient check sheet: each gradient beside the slope measured by nudging its weight."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..graph.functions import NAMED, absolute, at_most, choose, equal, floor, maximum, text, total
+from ..graph.node import ZERO, Node, Term, reached, substitute, walk
+from ..graph.printing import formula_size
+from ..problem.formulas import weight
+from ..problem.optimizers import WEIGHT
+from ..words import Words
+from .block import Block, Start
+from .draft import TOP, Draft
+from .functions import is_error, sentence
+from .model import Allowed
+from .page import Columns, Page
+from .plan import ARRAY_SIZE, ARRAY_WORK
+from .refs import Ref
+
+NUDGE = 1e-5  # of the weight's size, or of 1 if that is more
+_RELATIVE, _ROUNDING = 1e-6, 1e-13
+_MOST_WEIGHTS = 300
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A central difference, and how far a right gradient may lie from it."""
+
+    slope: Ref
+    allowed: Ref
+
+
+def _fixed_cells(block: Block, name: str) -> dict[Node, Node]:
+    """The block's cells that nudging one weight leaves alone, as ranges. The softmax's shift cancels, so it stays."""
+    loss = block.problem.unrolled.loss
+    shifts = {node for node in block.cells if node.op is NAMED and node.data.kind == "shift"}
+    touched = reached(walk([loss], shifts), {weight(name)})
+    return {
+        node: cells.down if isinstance(cells, Ref) and cells.rows.shape[1] > 1 else cells
+        for node, cells in block.cells.items()
+        if node not in touched
+    }
+
+
+def fits_in_formulas(block: Block) -> bool:
+    """Whether the loss at a nudged weight can be one formula."""
+    problem = block.problem
+    if len(problem.weights) > _MOST_WEIGHTS:
+        return False
+    sizes = [formula_size([problem.unrolled.loss], _fixed_cells(block, name))[0] for name in problem.weights]
+    return max(sizes) <= ARRAY_SIZE and 2 * sum(sizes) * block.size <= ARRAY_WORK // 2
+
+
+def checked_loss(block: Block) -> Ref:
+    """The loss whose slope is measured. With a window of rows, it is theirs alone."""
+    return block.sums[-1] if block.givens.window else block.loss
+
+
+def _nudged_loss(block: Block, i: int, value: Node) -> Node:
+    problem, name = block.problem, block.problem.weights[i]
+    loss = block.over_rows(
+        substitute(problem.unrolled.loss, _fixed_cells(block, name) | {weight(name): value})
+    )
+    if problem.penalty is ZERO or block.givens.window:
+        return loss
+    loss += block.loss - block.sums[-1]
+    was, now = (substitute(problem.penalty, block.cells | {WEIGHT: w}) for w in (block.weights[i], value))
+    return loss + problem.share(block.count) * (now - was) if problem.penalized[i] else loss
+
+
+def central_difference(
+    table: Columns, words: Words, loss: Node, nudge: Node, up: Node, down: Node
+) -> Measured:
+    """The allowance covers rounding, and the bend between the two nudges, which is all of a kink."""
+    slope = table.add(words("check.slope"), words("check.slope_note"), (up - down) / (2 * nudge), "result")
+    bend = absolute(up - 2 * loss + down) + _ROUNDING * absolute(loss)
+    allowed = _RELATIVE * absolute(slope) + bend / nudge
+    return Measured(slope, table.add(words("check.allowed"), words("check.allowed_note"), allowed, "data"))
+
+
+def measure_each(table: Columns, block: Block) -> Measured:
+    """Add, for each of the block's weights: its value, its nudge, the two nudged losses and the slope."""
+    words, places = block.words, range(len(block.weights))
+    values = table.add_each(words("cell.weight"), "", block.weights, "weight")
+    nudge = table.add("h", words("check.nudge"), NUDGE * maximum(absolute(values), 1), "data")
+    up, down = (
+        table.add_each(
+            words(key),
+            words("check.others"),
+            [_nudged_loss(block, i, values[i] + way * nudge[i]) for i in places],
+            "forward",
+            digits=8,
+        )
+        for key, way in (("check.up", 1), ("check.down", -1))
+    )
+    return central_difference(table, words, checked_loss(block), nudge, up, down)
+
+
+def _verdicts(
+    table: Columns, words: Words, measured: Measured, gradients: Mapping[str, Sequence[Node]]
+) -> Ref:
+    claimed = [
+        table.add_each(words("cell.gradient"), where, cells, "backward") for where, cells in gradients.items()
+    ]
+    gap: Term = absolute(claimed[0] - measured.slope)
+    for other in claimed[1:]:
+        gap = maximum(gap, absolute(other - measured.slope))
+    gap = table.add(words("check.gap"), "", gap, "data")
+    good, bad = text(words("check.agrees")), text(words("check.differs"))
+    verdict = choose(is_error(gap), bad, choose(at_most(gap, measured.allowed), good, bad))
+    cells = table.add(words("check.verdict"), "", verdict, "result", align="center")
+    table.page.verdict(cells, words("check.agrees"))
+    return cells
+
+
+def _check_together(page: Page, top: int, block: Block, gradients: Mapping[str, Sequence[Node]]) -> Ref:
+    """For a model too deep for one formula: two more forward passes, with all weights nudged or just one."""
+    words, count = block.words, len(block.weights)
+    page.put(top, 1, words("check.which"), "label")
+    which = page.put(top, 2, 0.0, "input", digits="whole")
+    page.sheet.allowed.append(Allowed(which.area, words("check.which_note"), 0, count, whole=True))
+    page.put(top, 3, words("check.which_note"), "note", span=6, wrap=True)
+
+    table = Columns(page, top + 6, count)
+    table.add("", "", list(block.problem.weights), "label")
+    numbers = table.add(words("check.number"), "", np.arange(1.0, count + 1), "data", digits="whole")
+    values = table.add_each(words("cell.weight"), "", block.weights, "weight")
+    # Uneven shares, so that two wrong gradients are unlikely to cancel.
+    way = choose(
+        equal(which, 0), 1 + (numbers * 0.618 - floor(numbers * 0.618)), choose(equal(which, numbers), 1, 0)
+    )
+    way = table.add(words("check.way"), "", way * maximum(absolute(values), 1), "data")
+    along = {
+        where: [total(table.add_each(words("cell.gradient"), where, cells, "backward").down * way.down)]
+        for where, cells in gradients.items()
+    }
+    summary = Columns(page, top + 2, 1)
+    nudge = summary.add("h", words("check.nudge"), NUDGE / 10, "data")
+    losses, row = [], table.bottom + 2
+    for key, sign in (("check.up", 1), ("check.down", -1)):
+        page.put(row, 1, words(key), "heading", span=8)
+        start = Start(block.step, [values[i] + sign * nudge * way[i] for i in range(count)])
+        nudged = Block(page, row + 1, block.givens, start, block.step)
+        nudged.lay_weights()
+        nudged.lay_forward()
+        losses.append(summary.add(words(key), "", checked_loss(nudged), "forward", digits=8))
+        row = nudged.row
+    return _verdicts(
+        summary, words, central_difference(summary, words, checked_loss(block), nudge, *losses), along
+    )
+
+
+def lay_gradient_check(draft: Draft, block: Block, used: Mapping[str, Sequence[Node]]) -> None:
+    """`used` has the gradients of the picked step as other sheets have them, by sheet."""
+    words, inspect = draft.words, draft.sheet_name("inspect")
+    note = words("check.note", inspect=inspect) + (" " + words("check.window") if draft.plan.window else "")
+    page = draft.open("check", words("check.title"), note)
+    own = [block.sums[i] for i in range(len(block.weights))] if draft.plan.window else block.gradients
+    gradients = {words("check.on", sheet=sheet): cells for sheet, cells in {inspect: own, **used}.items()}
+    if fits_in_formulas(block):
+        table = Columns(page, TOP + 2, len(block.weights))
+        table.add("", "", list(block.problem.weights), "label")
+        verdicts = _verdicts(table, words, measure_each(table, block), gradients)
+        page.sheet.frozen, page.sheet.print_titles = (table.top + 1, 1), (table.top, table.top + 1)
+    else:
+        verdicts = _check_together(page, TOP + 2, block, gradients)
+        page.sheet.frozen = (TOP, 0)
+    agreed = equal(total(choose(equal(verdicts.down, text(words("check.agrees"))), 1, 0)), verdicts.rows.size)
+    verdict = choose(
+        agreed, sentence(words, "check.pass", step=block.step), sentence(words, "check.fail", step=block.step)
+    )
+    cell = page.put(TOP, 1, verdict, "result", span=8, wrap=True, align="left")
+    page.verdict(draft.define("gradient_check", cell), words("check.pass", step="")[:4])
+    page.sheet.width = 13

@@ -1,0 +1,199 @@
+"""The Inspect sheet: any one step, taught in five parts."""
+
+from dataclasses import replace
+
+from ..graph.functions import absolute, at_most, below, choose, equal, floor, maximum, minimum, text, total
+from ..graph.node import Node, lift
+from ..tracer.stopping import DEFAULT_TOLERANCE, WINDOW
+from .block import Block, Start
+from .draft import TOP, Draft
+from .functions import is_error, match_below, nth, sentence
+from .model import Allowed
+from .naming import meaning
+from .page import Columns, Content
+from .refs import Ref
+from .run_table import RunTable
+from .steps import Steps
+
+_SPAN = 7
+_LANDING = 1e-7  # how far a replay may miss the next checkpoint, as a share of the weight's size
+
+
+class Inspect:
+    """Made in two goes: the picker first, which a replay on Steps needs, and then `lay` for the rest."""
+
+    def __init__(self, draft: Draft, run: RunTable) -> None:
+        self.draft, self.run, words, last = draft, run, draft.words, draft.history.steps
+        self.page = page = draft.open("inspect", words("inspect.title"), words("inspect.note"), _SPAN)
+        page.put(TOP, 1, words("inspect.pick"), "label")
+        typed = draft.define("inspect_step", page.put(TOP, 2, 0.0, "input", digits="whole"))
+        ask = words("inspect.range", last=f"{last:,}")
+        page.sheet.allowed.append(Allowed(typed.area, ask, 0, last, whole=True))
+        page.sheet.frozen, page.sheet.widths = (TOP + 1, 0), {1: 18}
+        step = maximum(0, minimum(floor(typed), last))
+        snaps = draft.plan.stride > 1 and not draft.plan.replays
+        if snaps:
+            step = nth(run.step, match_below(step, run.step.down) - 1)
+            ask += " " + words("inspect.snaps", stride=f"{draft.plan.stride:,}")
+        page.put(TOP, 3, ask, "note", span=_SPAN - 2, wrap=True)
+        page.put(TOP + 1, 1, words("inspect.showing"), "label")
+        self.step = page.put(TOP + 1, 2, step, "result", digits="whole")
+        self.row = TOP + 3
+        self.place: Node = self.step  # the row of Run to start from, counted from 0
+        if draft.plan.stride > 1:
+            page.put(TOP + 1, 3, words("inspect.checkpoint"), "label", span=3, align="right")
+            self.place = page.put(
+                TOP + 1, 6, match_below(self.step, run.step.down) - 1, "data", digits="whole"
+            )
+
+    def from_run(self) -> Start:
+        """The row of Run at or before the picked step."""
+        run, place, kept = self.run, self.place, self.draft.history.states
+        states = {name: [cells and nth(cells, place) for cells in run.states[name]] for name in kept}
+        start = Start(nth(run.step, place), [nth(cells, place) for cells in run.weights], states)
+        if self.draft.plan.window:
+            return replace(
+                start, recorded=(nth(run.loss, place), [nth(cells, place) for cells in run.gradients])
+            )
+        return start
+
+    def _from_replay(self, steps: Steps) -> Start:
+        offset = self.step - steps.first.step
+        states = {
+            name: [cells and nth(cells, offset) for cells in each] for name, each in steps.states.items()
+        }
+        return Start(self.step, [nth(cells, offset) for cells in steps.weights], states)
+
+    def _part(self, title: str, *prose: str) -> int:
+        """Open a part, and return its first row."""
+        top = self.row
+        self.page.put(top, 1, self.draft.words(f"inspect.{title}"), "heading", span=_SPAN)
+        self.page.put(top + 1, 1, " ".join(filter(None, prose)), "text", span=_SPAN, wrap=True)
+        self.row += 2
+        return top
+
+    def _close(self, top: int, row: int) -> None:
+        self.page.sheet.together.append((top, row - 2))
+        self.row = row
+
+    def lay(self, steps: Steps, tolerance: Node | None) -> Block:
+        draft, words, problem, history = self.draft, self.draft.words, self.draft.problem, self.draft.history
+        start = self._from_replay(steps) if draft.plan.replays else self.from_run()
+        start = replace(start, known=history.at(self.run.steps[:1]))
+        unrolled, how = problem.unrolled, words("block.sum" if problem.model.loss.summed else "block.mean")
+        many = problem.batches.size > 1
+
+        def say(key: str, when: object = True, **values: object) -> str:
+            return words(f"inspect.{key}", **values) if when else ""
+
+        top = self._part(
+            "one",
+            say("one_text" if problem.has_data else "one_objective", loss=meaning(unrolled.loss, words, 60)),
+            say("one_total", many, total=how),
+            say("one_batch", not problem.batches.whole and not draft.plan.window),
+            say("one_window", draft.plan.window, shown=draft.plan.window),
+            say("one_penalty", problem.numbers.keys() & {"l1", "l2"}),
+        )
+        block = Block(self.page, self.row, draft.givens, start, self.step)
+        block.lay_weights()
+        block.lay_forward()
+        self._close(top, block.row)
+
+        squared = problem.model.loss.name in ("half-sse", "half-mse", "sse", "mse") and not unrolled.backward
+        slope = "2·" * (not problem.model.loss.name.startswith("half")) + words("cell.error")
+        top = self._part(
+            "two",
+            say("two_text"),
+            say(
+                "two_squared",
+                squared and len(unrolled.errors) == 1,
+                loss=meaning(unrolled.loss, words),
+                slope=slope,
+            ),
+            say("two_deltas", any(node.data.kind == "delta" for node in unrolled.backward)),
+            say("two_total", many, total=how),
+        )
+        block.row = self.row
+        block.lay_backward(recap=True)
+        self._close(top, block.row)
+
+        top = self._part("three", say("three_text"), words(f"optimizer.{problem.optimizer.name}"))
+        block.row = self.row
+        block.lay_update(show_rate=True)
+        self._close(top, block.row)
+
+        top = self._part("four", say("four_text" if problem.has_data else "four_objective"))
+        after = Block(self.page, self.row, draft.givens, Start(self.step, block.new_weights), self.step)
+        after.lay_weights("block.new_weights", "update")
+        after.lay_forward()
+        self._close(top, after.row)
+
+        self._verdict(block.sums[-1] if draft.plan.window else block.loss, after.loss, tolerance)
+        if draft.plan.replays:
+            self._landing(steps)
+        for name, cell, gradient in zip(problem.weights, block.weights, block.gradients, strict=True):
+            draft.define(f"inspect_{name}", cell[0])
+            draft.define(f"inspect_gradient_{name}", gradient[0])
+        return block
+
+    def _verdict(self, before: Ref, after: Ref, tolerance: Node | None) -> None:
+        draft, words, page = self.draft, self.draft.words, self.page
+        whole = draft.problem.batches.whole and not draft.plan.window
+        rule = words("inspect.five_rule", window=WINDOW) if tolerance else words("inspect.five_exact")
+        top = self._part("five", words("inspect.five_text"), rule)
+        table = Columns(page, self.row, 1, left=2)
+        before = table.add(words("inspect.before"), words("inspect.part", number=1), before, "forward")
+        after = table.add(words("inspect.after"), words("inspect.part", number=4), after, "forward")
+        gain = table.add(words("run.improvement"), words("inspect.gain_note"), before - after, "result")
+        slight = at_most(absolute(gain), (tolerance or lift(DEFAULT_TOLERANCE)) * absolute(before))
+        again = sentence(words, "inspect.repeat" if whole else "inspect.repeat_batch", next=self.step + 1)
+        again = choose(below(self.step, draft.history.steps), again, text(words("inspect.last")))
+        worse = text(words("inspect.worse" if whole else "inspect.worse_batch"))
+        verdict = choose(
+            slight,
+            text(words("inspect.stop" if whole else "inspect.stop_batch")),
+            choose(below(gain, 0), worse, again),
+        )
+        page.put(
+            table.bottom + 1,
+            1,
+            choose(is_error(gain), worse, verdict),
+            "result",
+            span=_SPAN,
+            wrap=True,
+            align="left",
+        )
+        self._close(top, table.bottom + 3)
+
+    def _landing(self, steps: Steps) -> None:
+        """The replay on Steps must end on the next recorded checkpoint."""
+        draft, words, page, run = self.draft, self.draft.words, self.page, self.run
+        top = self._part(
+            "landing",
+            words("inspect.landing_text", steps=draft.sheet_name("steps"), run=draft.sheet_name("run")),
+        )
+        following = minimum(self.place + 1, len(run.steps) - 1)
+        table = Columns(page, self.row, 1, left=2)
+        first = table.add(words("inspect.from"), "", nth(run.step, self.place), "data", digits="whole")
+        made = table.add(words("inspect.to"), "", nth(run.step, following), "data", digits="whole") - first
+        table = Columns(page, table.bottom + 2, len(run.weights))
+        table.add("", "", list(draft.problem.weights), "label")
+        ends: list[Content] = [
+            choose(equal(made, 0), start, nth(new, maximum(made - 1, 0)))
+            for start, new in zip(steps.first.weights, steps.new_weights, strict=True)
+        ]
+        replayed = table.add_each(words("inspect.replayed"), "", ends, "update")
+        kept = table.add_each(
+            words("inspect.kept"),
+            words("common.recorded"),
+            [nth(c, following) for c in run.weights],
+            "recorded",
+        )
+        miss = table.add(words("check.gap"), "", absolute(replayed - kept), "data")
+        lands = at_most(total(miss.down), _LANDING * total(absolute(kept.down)) + 1e-12)
+        good, bad = words("inspect.lands"), words("inspect.misses")
+        verdict = choose(is_error(total(miss.down)), text(bad), choose(lands, text(good), text(bad)))
+        page.verdict(
+            page.put(table.bottom + 1, 1, verdict, "result", span=_SPAN, wrap=True, align="left"), good
+        )
+        self._close(top, table.bottom + 3)

@@ -1,0 +1,74 @@
+"""What things are called: in headings, in maths, and among a workbook's defined names."""
+
+import re
+import unicodedata
+
+from ..graph.functions import NAMED
+from ..graph.node import Node
+from ..graph.printing import show
+from ..words import Words
+from .model import Book
+from .refs import Ref
+
+_LONGEST_MATHS = 110
+_LONGEST_NAME = 200
+_LIKE_A_CELL = re.compile(r"[a-z]{1,3}\d+$|[rc]\d|(r|c|rc)$|rc\d|\d|(true|false)$", re.IGNORECASE)
+
+
+def cell_name(node: Node, words: Words) -> str:
+    """The header of a named node."""
+    label = node.data
+    subject = label.subjects[0]
+    if label.kind in ("let", "state"):
+        return str(subject)
+    stem = "δ" if label.kind == "delta" else "z" if label.kind == "z" else words(f"cell.{label.kind}")
+    return f"{stem}_{subject}" if subject else stem
+
+
+def maths(node: Node, words: Words, longest: int = _LONGEST_MATHS) -> str:
+    """An expression in readable maths, in terms of the named cells that it reads."""
+
+    def leaf(each: Node) -> str:
+        if each.op is NAMED:
+            return cell_name(each, words)
+        kind, name = each.data
+        if kind == "state":
+            return words("cell.old", name=name)
+        return (
+            words(f"cell.{name}")
+            if kind in ("update", "schedule") or each.data == ("setting", "rate")
+            else str(name)
+        )
+
+    text = show(node, "maths", leaf, _Named())
+    return text if len(text) <= longest else text[: longest - 1].rstrip() + "…"
+
+
+class _Named:
+    def __contains__(self, node: object) -> bool:
+        return isinstance(node, Node) and node.op is NAMED
+
+
+def meaning(node: Node, words: Words, longest: int = _LONGEST_MATHS) -> str:
+    """The maths that a named node stands for."""
+    return maths(node.args[0], words, longest)
+
+
+def define(book: Book, wanted: str, cell: Ref) -> Ref:
+    """Give a cell a defined name, by which formulas then refer to it.
+
+    Anything but letters, digits and _ becomes _. A name that a spreadsheet could take for a cell's address
+    gets _ in front. One that matches an earlier name, letter case apart, gets _2, _3 and so on at its end.
+    """
+    base = re.sub(r"\W", "_", unicodedata.normalize("NFKC", wanted))[:_LONGEST_NAME]
+    base = "".join(char if char.isalpha() or char.isascii() else "_" for char in base)
+    base = "_" + base if _LIKE_A_CELL.match(base) else base
+    taken = book.taken
+    name, count = base, 1
+    while name.casefold() in taken:
+        count += 1
+        name = f"{base}_{count}"
+    taken.add(name.casefold())
+    book.names[name] = cell.area
+    cell.name = name
+    return cell

@@ -1,0 +1,273 @@
+"""The Run sheet: a row for each step, or for each checkpoint."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..graph.evaluate import evaluate_all
+from ..graph.functions import total
+from ..graph.node import ZERO, Node, lift, reached, substitute, symbol, symbols, walk
+from ..problem.columns import column
+from ..problem.dataset import Rows
+from ..problem.formulas import weight
+from ..problem.optimizers import GRADIENT, RATE, WEIGHT, setting
+from ..problem.unrolled import cells_under
+from .data import Examples
+from .draft import TOP, Draft
+from .functions import index
+from .naming import cell_name, maths, meaning
+from .page import Columns
+from .plan import loss_fits
+from .refs import Numbers, Ref
+from .steps import Steps
+
+_FEW_WEIGHTS = 12  # checkpoints of a larger model leave the gradients out, to keep the file small
+
+
+def over_ranges(draft: Draft, per_row: Node, scope: dict[Node, Node], count: Node) -> Node:
+    """The sum or mean of a row's expression, as one formula. `scope` gives weights' cells and columns' ranges."""
+    problem, expr = draft.problem, substitute(per_row, draft.givens.settings | scope)
+    ranges = {ref for ref in scope.values() if isinstance(ref, Ref) and ref.is_range}
+    return problem.from_sum(total(expr) if reached(walk([expr]), ranges) else count * expr, count)
+
+
+def whole_loss(draft: Draft, weights: Sequence[Node], columns: dict[Node, Ref], rows: Rows) -> Node:
+    """The loss over all of `rows`, before any penalty."""
+    problem = draft.problem
+    scope: dict[Node, Node] = {node: columns[node].down for node in map(column, problem.data.columns)}
+    scope |= dict(zip(map(weight, problem.weights), weights, strict=True))
+    return over_ranges(draft, problem.unrolled.loss, scope, lift(len(rows)))
+
+
+class RunTable:
+    """Reserves its cells at once, so that other sheets can read them; `fill` then writes them.
+
+    `whole` is the loss over all rows at `marks`. That is the `loss` column itself when every batch is all
+    rows, and otherwise a table of epochs beside the steps. Row n has the optimizer's state after n updates.
+    """
+
+    def __init__(self, draft: Draft) -> None:
+        history, plan, words, problem = draft.history, draft.plan, draft.words, draft.problem
+        self.draft, self.page = draft, draft.page("run")
+        self.steps = np.unique(np.append(np.arange(0, history.steps, plan.stride), history.steps))
+        batches, recorded = problem.batches, words("common.recorded") * (not plan.live)
+        table = Columns(self.page, TOP, len(self.steps))
+        self.step = table.add(
+            words("cell.step"), "", self.steps * 1.0, "data", digits="whole", align="center"
+        )
+        if not batches.whole:
+            table.add(
+                words("cell.epoch"), words("run.epoch_note"), batches.epoch(self.step), "data", digits="whole"
+            )
+        losses, gradients = history.at(self.steps)
+        self.loss = table.reserve(words("cell.loss" if batches.whole else "run.batch_loss"), recorded, losses)
+        self.marks = self.steps if batches.whole or not plan.live else history.marks
+        if self.marks is self.steps:
+            self._reserve_progress(table, self.step, self.loss if batches.whole else None)
+        self.rate: Node = draft.givens.rate(self.step)
+        if problem.schedule:
+            self.rate = table.add(words("cell.rate"), maths(problem.schedule, words), self.rate, "data")
+
+        compact, names = plan.layout == "compact", problem.weights
+        rule = maths(problem.optimizer.new_weight, words) if compact else recorded
+        self.weights = [
+            table.reserve(name, rule * bool(free or recorded), values)
+            for name, free, values in zip(names, problem.free, history.weights[self.steps].T, strict=True)
+        ]
+        self.gradients: list[Ref] = []
+        if plan.live or plan.window or len(names) <= _FEW_WEIGHTS:
+            headers = [words("cell.slope", weight=name) for name in names]
+            self.gradients = [
+                table.reserve(h, recorded, g) for h, g in zip(headers, gradients.T, strict=True)
+            ]
+        self.states: dict[str, list[Ref | None]] = {}
+        self.final_loss: Node | None = None
+        self._reserve_states(table, compact, recorded)
+        if self.marks is not self.steps:
+            table = Columns(self.page, TOP, len(self.marks), table.column + 1)
+            marks = table.add(
+                words("cell.step"), words("run.epoch_end"), self.marks * 1.0, "data", digits="whole"
+            )
+            self._reserve_progress(table, marks, None)
+
+        kind = plan.layout if plan.live else "recorded"
+        note = words(
+            f"run.{kind}",
+            stride=f"{plan.stride:,}",
+            steps=draft.sheet_name("steps"),
+            data=draft.sheet_name("data"),
+        )
+        if self.marks is not self.steps:
+            note += " " + words("run.epochs")
+        draft.open("run", words("run.title"), note)
+        self.page.sheet.frozen, self.page.sheet.print_titles = (TOP + 1, 1), (TOP, TOP + 1)
+
+    def _reserve_progress(self, table: Columns, marks: Ref, whole: Ref | None) -> None:
+        draft, words, problem, test = (
+            self.draft,
+            self.draft.words,
+            self.draft.problem,
+            self.draft.problem.data.test,
+        )
+        live, count = draft.plan.live, len(self.marks)
+        self.whole_is_live = live and (whole is not None or loss_fits(problem, count, problem.data.train))
+        self.test_is_live = bool(
+            live and test and not draft.plan.test_window and loss_fits(problem, count, test)
+        )
+        note = words("common.recorded")
+        self.mark = marks
+        self.whole = whole or table.reserve(
+            words("run.whole_loss"), note * (not self.whole_is_live), draft.history.whole_losses(self.marks)
+        )
+        place = table.head(words("run.improvement"), words("run.improvement_note"))
+        if count > 1:
+            self.page.put(table.first + 1, place, self.whole[:-1] - self.whole[1:], "data", height=count - 1)
+        self.test: Ref | None = None
+        if test:
+            values = problem.losses(draft.history.weights[self.marks], test)
+            self.test = table.reserve(words("run.test_loss"), note * (not self.test_is_live), values)
+
+    def _reserve_states(self, table: Columns, compact: bool, recorded: str) -> None:
+        """A compact run has no blocks, so its rows also hold the update's other named parts."""
+        history, problem, words = self.draft.history, self.draft.problem, self.draft.words
+        optimizer, kept = (
+            problem.optimizer,
+            {name: values[self.steps] for name, values in history.states.items()},
+        )
+        self.parts = [
+            n for n in cells_under([optimizer.new_weight]) if compact or cell_name(n, words) in kept
+        ]
+        if compact:
+            given = {setting(name): value for name, value in problem.numbers.items()}
+            given |= {symbol("state", name): values[:-1] for name, values in kept.items()}
+            given |= {WEIGHT: history.weights[:-1], GRADIENT: history.at(self.steps[:-1])[1]}
+            for node, values in zip(self.parts, evaluate_all(self.parts, given), strict=True):
+                kept.setdefault(cell_name(node, words), np.vstack([np.zeros(values.shape[1]), values]))
+        for node in self.parts:
+            name, rule = cell_name(node, words), meaning(node, words) if compact else recorded
+            if name in optimizer.shared:
+                self.states[name] = [table.reserve(name, rule, kept[name][:, 0])]
+            else:
+                self.states[name] = [
+                    table.reserve(f"{name} ({of})", rule, values) if free else None
+                    for of, free, values in zip(problem.weights, problem.free, kept[name].T, strict=True)
+                ]
+
+    @property
+    def final_weights(self) -> list[Ref]:
+        return [cells[-1] for cells in self.weights]
+
+    def _state_cells(self) -> list[tuple[str, int, Ref]]:
+        return [
+            (name, i, cells) for name, each in self.states.items() for i, cells in enumerate(each) if cells
+        ]
+
+    def fill(self, steps: Steps | None, train: Examples | None, test: Examples | None) -> None:
+        """Write the reserved cells. Only the full layout needs `steps`."""
+        if not self.draft.plan.live:
+            self._fill_recorded()
+            return
+        if steps and self.draft.plan.layout == "full":
+            self._fill_from_blocks(steps)
+        else:
+            self._fill_compact()
+        if train:
+            self._fill_progress(train, test)
+
+    def _fill_recorded(self) -> None:
+        everything = [self.loss, self.whole, self.test, *self.weights, *self.gradients]
+        for cells in dict.fromkeys([*everything, *(cells for _, _, cells in self._state_cells())]):
+            if cells:
+                self.page.fill(cells, cells.values, "recorded")
+
+    def _fill_from_blocks(self, steps: Steps) -> None:
+        self.page.fill(self.loss, steps.loss, "forward")
+        for i in range(len(self.weights)):
+            self.page.fill(self.weights[i], steps.weights[i], "weight")
+            self.page.fill(self.gradients[i], steps.gradients[i], "backward")
+        for name, i, cells in self._state_cells():
+            self.page.fill(cells, steps.states[name][i], "update")
+
+    def _batch_ranges(self) -> tuple[dict[Node, Node], Node]:
+        """Each column's range for each step's batch, and how many rows that is."""
+        draft, problem, batches = self.draft, self.draft.problem, self.draft.problem.batches
+        strips = {node: draft.cells[node] for node in map(column, problem.data.columns)}
+        if batches.whole:
+            return {node: cells.down for node, cells in strips.items()}, lift(batches.count)
+        sizes, first = batches.sizes(self.steps), self.steps % batches.per_epoch * batches.size
+        if draft.deck:
+            words, first = draft.words, self.steps * batches.size
+            table = draft.workings(words("run.dealt"), len(self.steps) * batches.size)
+            step = table.add(
+                words("cell.step"), "", np.repeat(self.steps, batches.size) * 1.0, "data", digits="whole"
+            )
+            places = np.tile(np.arange(1.0, batches.size + 1), len(self.steps))
+            place = table.add(words("run.place"), "", places, "data", digits="whole")
+            rows = table.add(
+                words("block.row"), "", batches.row(step, place, draft.deck.down), "data", digits="whole"
+            )
+            strips = {
+                node: table.add(node.data[1], "", index(cells.down, rows), "data")
+                for node, cells in strips.items()
+            }
+        ranges: dict[Node, Node] = {
+            n: cells[first].to(cells.rows[:, first + sizes - 1], None) for n, cells in strips.items()
+        }
+        return ranges, Numbers(sizes[None]) if batches.ragged else lift(batches.size)
+
+    def _fill_compact(self) -> None:
+        """Each row works its loss and gradients out from Data, and its weights from the row above."""
+        draft, page, problem = self.draft, self.page, self.draft.problem
+        scope, count = self._batch_ranges()
+        scope |= dict(zip(map(weight, problem.weights), self.weights, strict=True))
+        share, settings = problem.share(count), draft.givens.settings
+        loss = over_ranges(draft, problem.unrolled.loss, scope, count) + share * draft.givens.penalty(
+            self.weights
+        )
+        page.fill(self.loss, loss, "forward")
+        rate = self.rate[:-1] if isinstance(self.rate, Ref) and problem.schedule else self.rate
+        written: set[Ref] = set()
+        for i, (cells, gradient) in enumerate(zip(self.weights, self.gradients, strict=True)):
+            slope = (
+                substitute(problem.penalty_slope, settings | {WEIGHT: cells})
+                if problem.penalized[i]
+                else ZERO
+            )
+            page.fill(
+                gradient,
+                over_ranges(draft, problem.unrolled.gradients[i], scope, count) + share * slope,
+                "backward",
+            )
+            page.fill(cells[0], draft.starts[i], "weight")
+            update = settings | {WEIGHT: cells[:-1], GRADIENT: gradient[:-1], RATE: rate}
+            for node in self.parts if problem.free[i] else ():
+                name = cell_name(node, draft.words)
+                state = self.states[name][0 if name in problem.optimizer.shared else i]
+                assert state is not None
+                update[symbol("state", name)] = state[:-1]
+                if state not in written:
+                    written.add(state)
+                    page.fill(state[0], 0.0 if name in symbols([node], "state") else None, "data")
+                    page.fill(state[1:], node.args[0], "update", scope=update)
+                update[node] = state[1:]
+            page.fill(
+                cells[1:], problem.optimizer.new_weight if problem.free[i] else WEIGHT, "weight", scope=update
+            )
+
+    def _fill_progress(self, train: Examples, test: Examples | None) -> None:
+        """The whole loss and the test loss of a live run: a formula each where that fits, else recorded."""
+        draft, data = self.draft, self.draft.problem.data
+        weights = [cells[self.marks] for cells in self.weights]
+        if self.whole is not self.loss and self.whole_is_live:
+            loss = whole_loss(draft, weights, draft.cells, data.train) + draft.givens.penalty(weights)
+            self.page.fill(self.whole, loss, "forward")
+        elif self.whole is not self.loss:
+            self._fill_guarded(self.whole, "run.whole_loss")
+            self.final_loss = train.total_loss() + draft.givens.penalty(self.final_weights)
+        if self.test and test and data.test and self.test_is_live:
+            self.page.fill(self.test, whole_loss(draft, weights, test.cells, data.test), "forward")
+        elif self.test:
+            self._fill_guarded(self.test, "run.test_loss")
+
+    def _fill_guarded(self, cells: Ref, header: str) -> None:
+        self.page.fill(cells, self.draft.recorded(self.draft.words(header), cells.values[0]), "recorded")

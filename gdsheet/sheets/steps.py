@@ -1,0 +1,93 @@
+"""The Steps sheet: a block for each iteration, each starting from the one before."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import InputError
+from ..graph.node import Node
+from .block import Block, Start
+from .draft import TOP, Draft
+from .page import Content
+from .plan import SHEET_ROWS
+from .refs import Ref, chain
+
+_PRINTED_ROWS = 400
+
+
+class Steps:
+    """The same cells of every block, each as one strip. `states` are those that a block starts from."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        def strips(cells: Iterable[Sequence[Ref]]) -> list[Ref]:
+            return [chain(same) for same in zip(*cells, strict=True)]
+
+        self.first = blocks[0]
+        self.loss = chain([block.loss for block in blocks])
+        self.weights = strips(block.weights for block in blocks)
+        self.gradients = strips(block.gradients for block in blocks)
+        self.new_weights = strips(block.new_weights for block in blocks)
+        old = [block.state_cells(block.old_states) for block in blocks]
+        self.states = {
+            name: [cells[0] and chain(cells) for cells in zip(*(each[name] for each in old), strict=True)]
+            for name in old[0]
+        }
+
+
+def from_inputs(draft: Draft) -> Start:
+    """Step 0: the start weights, and optimizer states of 0."""
+    optimizer, count = draft.problem.optimizer, len(draft.starts)
+    states = {name: [0.0] * count for name in optimizer.states} | {name: [0.0] for name in optimizer.shared}
+    return Start(0.0, draft.starts, states)
+
+
+def lay_steps(draft: Draft, start: Start) -> Steps:
+    """The stored values are those of the run's first steps, since Inspect opens on step 0."""
+    history, plan, words = draft.history, draft.plan, draft.words
+    kind = (
+        "window" if plan.window else "first" if plan.layout == "replay" and not plan.replays else plan.layout
+    )
+    note = words(f"steps.{kind}", run=draft.sheet_name("run"), inspect=draft.sheet_name("inspect"))
+    page = draft.page("steps")
+    steps = np.arange(min(plan.blocks, history.steps + 1))
+    losses, gradients = history.at(steps)
+    first = Block(page, TOP, draft.givens, replace(start, known=(losses[:1], gradients[:1]))).lay()
+    blocks, stride, later = [first], first.row - TOP, steps[1:]
+    if TOP + stride * len(steps) > SHEET_ROWS:
+        raise InputError(
+            f"The layout {plan.layout} needs more rows than a sheet has. Remove the layout setting."
+        )
+
+    def carried(cell: Ref | None, values: np.ndarray) -> Ref | None:
+        """For each later block, the cell in the block before it."""
+        return cell and cell.moved(cell.rows + stride * (later[:, None] - 1), values[later, None])
+
+    if len(later):
+        states = {
+            name: [carried(cell, values) for cell, values in zip(cells, history.states[name].T, strict=True)]
+            for name, cells in first.state_cells(first.new_states).items()
+        }
+        weights = [
+            carried(cell, values) for cell, values in zip(first.new_weights, history.weights.T, strict=True)
+        ]
+        step: Content = later[:, None] * 1.0
+        if isinstance(start.step, Node) and isinstance(first.step, Ref):
+            step = first.step.moved(first.step.rows + stride * (later[:, None] - 1), later[:, None] - 1.0) + 1
+        following = Start(step, weights, states, (losses[1:], gradients[1:]))
+        blocks.append(Block(page.repeated(len(later), stride), first.row, draft.givens, following).lay())
+
+    printed = max(1, _PRINTED_ROWS // stride)
+    if printed < len(steps):
+        page.sheet.print_rows = TOP + printed * stride - 1
+        note += " " + words("steps.printed", count=printed)
+    # A block that fits on a page stays whole; in one that does not, each table does.
+    for top in range(0, min(len(steps), 2 * printed) * stride, stride):
+        page.sheet.together.append((TOP + top, TOP + top + stride - 2))
+    own = [span for span in page.sheet.together if span[1] < first.row]
+    page.sheet.together += [
+        (a + k * stride, b + k * stride) for k in range(2, min(len(steps), printed)) for a, b in own
+    ]
+    draft.open("steps", words("steps.title"), note, max(6, min(first.width, 10)))
+    page.sheet.frozen = (1, 1)
+    return Steps(blocks)

@@ -1,0 +1,133 @@
+"""A problem in words and maths, and the settings that reproduce it."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..graph.functions import NAMED
+from ..graph.printing import number_text
+from ..problem import Problem
+from ..problem.unrolled import cells_under
+from ..tracer import History
+from ..words import Words
+from .naming import cell_name, maths, meaning
+
+_LINES = 8
+
+
+def listed(names: tuple[str, ...] | list[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + f", … (+{len(names) - most})" * (len(names) > most)
+
+
+def data_in_words(problem: Problem, words: Words) -> str:
+    data = problem.data
+    parts = [words("summary.data", count=f"{len(data.train):,}", source=data.train.source,
+                   target=listed(data.target_names), inputs=listed(data.inputs))]  # fmt: skip
+    if data.scaled:
+        parts.append(words(f"summary.{data.method}", columns=listed(data.scaled)))
+    if data.test:
+        parts.append(words("summary.test", count=f"{len(data.test):,}"))
+    if count := len(data.train.left_out) + len(data.test.left_out if data.test else ()):
+        parts.append(words("summary.left_out", count=f"{count:,}"))
+    if problem.ignored:
+        parts.append(words("summary.ignored", columns=listed(problem.ignored)))
+    return " ".join(parts)
+
+
+def model_in_words(problem: Problem, words: Words) -> str:
+    data, settings = problem.data, problem.settings
+    lets = [name for name in data.derived if name in settings.get("let", ())]
+    lines = [f"{name} = {maths(data.derived[name], words)}" for name in lets[:_LINES]]
+    roots = list(problem.unrolled.predictions) or [problem.unrolled.loss]
+    cells = [node for node in cells_under(roots) if node.op is NAMED and node is not problem.unrolled.loss]
+    if problem.model.kind == "mlp":
+        sizes = "-".join(map(str, (len(data.inputs), *settings.get("hidden", [3]), len(data.targets))))
+        lines.append(words("summary.network", sizes=sizes, activation=settings.get("activation", "tanh")))
+    elif problem.model.kind == "softmax":
+        lines.append(words("summary.softmax", classes=listed(data.classes)))
+    else:
+        lines += [f"{cell_name(node, words)} = {meaning(node, words, 160)}" for node in cells[:_LINES]]
+        lines += ["…"] * (len(cells) > _LINES)
+    return "\n".join(lines)
+
+
+def loss_in_words(problem: Problem, words: Words) -> str:
+    loss, unrolled = problem.model.loss, problem.unrolled
+    found = meaning(unrolled.loss, words, 160)
+    if problem.has_data:
+        name = "" if loss.name == "custom" else f"{loss.name}: "
+        found = name + words("summary.summed" if loss.summed else "summary.averaged", loss=found)
+    if problem.numbers.keys() & {"l1", "l2"}:
+        chosen = [name for name, yes in zip(problem.weights, problem.penalized, strict=True) if yes]
+        found += " " + words("summary.penalty", penalty=maths(problem.penalty, words), weights=listed(chosen))
+    return found
+
+
+def update_in_words(problem: Problem, words: Words) -> str:
+    batches, optimizer = problem.batches, problem.optimizer
+    parts = [f"{optimizer.name}: {words('cell.new_weight')} = {maths(optimizer.new_weight, words)}."]
+    if problem.schedule:
+        parts.append(words("summary.schedule", schedule=maths(problem.schedule, words)))
+    if problem.has_data:
+        key = "whole" if batches.whole else "in_order" if batches.seed is None else "shuffled"
+        parts.append(words(f"summary.{key}", size=f"{batches.size:,}", steps=f"{batches.per_epoch:,}"))
+    return " ".join(parts)
+
+
+def problem_in_words(problem: Problem, words: Words) -> dict[str, str]:
+    """Labelled paragraphs: the data, model, loss and update."""
+    found = {
+        "data": data_in_words(problem, words) if problem.has_data else "",
+        "model": model_in_words(problem, words),
+        "loss": loss_in_words(problem, words),
+        "update": update_in_words(problem, words),
+    }
+    return {words(f"summary.{key}_label"): text for key, text in found.items() if text}
+
+
+def _portable(value: Any) -> Any:
+    """Files go by name alone: a workbook that is passed on should not tell where its author keeps things."""
+    if isinstance(value, Path):
+        return value.name
+    if isinstance(value, Mapping) and not any(
+        hasattr(item, "shape") and item.shape for item in value.values()
+    ):
+        return {key: _portable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_portable(item) for item in value]
+    return (
+        value
+        if isinstance(value, str | int | float)
+        else value.item()
+        if getattr(value, "shape", 0) == ()
+        else "(in memory)"
+    )
+
+
+def reproducing_settings(history: History) -> dict[str, Any]:
+    """The settings in force, with the rate that was used."""
+    settings = {**history.problem.settings, "rate": history.rate}
+    tables = {
+        key: "(in memory)" for key in ("data", "test") if not isinstance(settings.get(key, 0.0), Path | float)
+    }
+    return dict(_portable(settings | tables))
+
+
+def as_toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return (
+            "{ "
+            + ", ".join(
+                f"{key if key.isidentifier() and key.isascii() else as_toml(key)} = {as_toml(item)}"
+                for key, item in value.items()
+            )
+            + " }"
+        )
+    if isinstance(value, list):
+        return as_toml(value[0]) if len(value) == 1 else "[" + ", ".join(map(as_toml, value)) + "]"
+    return (
+        number_text(value)
+        if isinstance(value, float) and abs(value) < 1e15
+        else json.dumps(value, ensure_ascii=False)
+    )
