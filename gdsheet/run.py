@@ -181,7 +181,7 @@ class Run:
         cells = [*unrolled.forward, *unrolled.backward]
         names = [cell_name(cell, english) for cell in cells] + [f"grad_{name}" for name in problem.weights]
         values = problem.per_row([*cells, *unrolled.gradients], self.history.weights[number], matrix)
-        given = [("row", problem.data.train.lines[rows]), *zip(problem.data.columns, matrix, strict=True)]
+        given = [("row", rows + 1), *zip(problem.data.columns, matrix, strict=True)]
         columns: dict[str, np.ndarray] = {}
         for name, numbers in given if problem.has_data else ():
             columns[unique(name, {*names, *columns})] = numbers

@@ -27,7 +27,7 @@ UNIT_SUM = Op("np.add.reduce({0},-2,keepdims=True)", back=lambda d, out, x: (d,)
 UNIT_MAX = Op("np.maximum.reduce({0},-2,keepdims=True)")  # a shift that cancels, so nothing flows back
 
 # The unrolled forms. DOT's operands are all the weights, then all the inputs.
-DOT = Op(binds=SUM)
+DOT = Op(back=lambda d, out, *x: [d * x[i - len(x) // 2] for i in range(len(x))], binds=SUM)
 LARGEST = Op("reduce(np.maximum,({all},))", "MAX({all})", "max({all})", scalar="max({all})")
 
 
