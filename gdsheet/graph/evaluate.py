@@ -24,7 +24,7 @@ def fill(op: Op, operands: Sequence[str], template: str) -> str:
 
 
 @cache
-def _function(op: Op, count: int) -> Callable[..., Any]:
+def operation(op: Op, count: int) -> Callable[..., Any]:
     # Only this package's templates are compiled; nothing that a user wrote reaches here as source.
     return eval(f"lambda a: {fill(op, [f'a[{i}]' for i in range(count)], op.code)}", NAMESPACE)
 
@@ -42,7 +42,7 @@ def evaluate_all(roots: Sequence[Node], given: Mapping[Node, Any]) -> list[Any]:
             elif node.value is not None:
                 values[node] = np.float64(node.value) if node.op is CONST else node.value
             else:
-                values[node] = _function(node.op, len(node.args))([values[arg] for arg in node.args])
+                values[node] = operation(node.op, len(node.args))([values[arg] for arg in node.args])
                 for arg in node.args:
                     readers[arg] -= 1
                     if not readers[arg]:
