@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .graph.node import lift, substitute
-from .graph.printing import formula_size, show
+from .graph.printing import array_lengths, show
 from .problem.formulas import weight
 from .sheets.summary import listed, model_in_words
 from .tracer.stopping import WINDOW
@@ -62,7 +62,7 @@ def _fitted(run: Run) -> str | None:
         return None
     numbers = {weight(name): lift(float(f"{value:.6g}")) for name, value in weights.items()}
 
-    if formula_size(predictions)[0] > 40:
+    if array_lengths(predictions, lambda leaf: 8)[0] > 400:
         return None
     text = show(substitute(predictions[0], numbers), "maths", lambda leaf: str(leaf.data[1]))
     text = re.sub(r"\+ \(−([\d.e+−]+)\)(?![²³⁴^])", r"− \1", text).replace("+ −", "− ")

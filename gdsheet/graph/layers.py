@@ -86,7 +86,7 @@ def _units(node: Node, args: list[list[Node]]) -> list[Node]:
         return [args[0][int(node.args[1].value)]]
     if op is LAYER:
         w, x, b = args
-        return [_dot(w[unit * len(x) : (unit + 1) * len(x)], x) + b[unit] for unit in range(count)]
+        return [b[unit] + _dot(w[unit * len(x) : (unit + 1) * len(x)], x) for unit in range(count)]
     if op is BACKWARD:
         return [_dot(args[1], args[0][unit::count]) for unit in range(count)]
     if op is OUTER:

@@ -1,14 +1,18 @@
 """Expressions as text: spreadsheet formulas, and the maths in headings."""
 
+import re
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal
 
-from .functions import NAMED, SLOPED, SQUARE, TEXT
+from .functions import NAMED, SLOPED, TEXT
 from .layers import DOT, LARGEST, pairwise_largest, products
 from .node import ATOM, CONST, POWER, PRODUCT, SIGNED, SUM, Node, add_up, walk
 
 Notation = Literal["sheet", "array", "maths"]
+_OPERAND = re.compile(r"\{(\d)[^}]*\}")
+_LONGEST_SUM = 60
 _LONGEST_LITERAL = 120  # Excel allows 255 UTF-16 units in a string inside a formula
 
 
@@ -83,7 +87,7 @@ def show(
 
     def weighted_sum(node: Node) -> Text:
         half, terms = len(node.args) // 2, products(node)
-        if half > 4 and maths:
+        if half > 2 and maths and (half > 4 or len(visit(add_up(terms)).text) > _LONGEST_SUM):
             return Text(f"{visit(terms[0])} + … + {visit(terms[-1])}", SUM)
         if half > 4 and (first := run(node.args[:half])) and (second := run(node.args[half:])):
             return Text(f"SUMPRODUCT({first},{second})")
@@ -100,22 +104,25 @@ class _Either:
         return node in self.first or node in self.second
 
 
-def leaf_count(node: Node, counts: dict[Node, int], array: bool = True) -> int:
-    """How many references and numbers a node's formula has, given the same for its operands."""
-    if not node.args:
-        return 1
+def length_of(node: Node, lengths: dict[Node, int], array: bool) -> int:
+    """The most characters that an operation's formula takes, given the same for its operands."""
+    parts = [lengths[arg] + 2 * bool(arg.args) for arg in node.args]
     if node.op is LARGEST and array:
-        return sum(counts[arg] for arg in node.args) * 2 ** (len(node.args) - 1)
+        return reduce(lambda a, b: 2 * (a + b) + 7, parts)
     template = (array and node.op.array) or node.op.sheet
     if node.op is DOT or "{all}" in template:
-        return sum(counts[arg] for arg in node.args)
-    extra = 0 if node.op is SQUARE else len(template) // 12
-    return extra + sum(counts[arg] * template.count(f"{{{i}") for i, arg in enumerate(node.args))
+        return sum(parts) + len(parts) + 5
+    return len(_OPERAND.sub("", template)) + sum(parts[int(i)] for i in _OPERAND.findall(template))
 
 
-def formula_size(roots: Sequence[Node], stop: Container[Node] = ()) -> list[int]:
-    """About how many references each root would print as one array formula, found without printing it."""
-    counts: dict[Node, int] = {}
+def array_lengths(
+    roots: Sequence[Node], leaf: Callable[[Node], int], stop: Container[Node] = ()
+) -> list[int]:
+    """How long each root would be as one array formula, found without printing it."""
+    lengths: dict[Node, int] = {}
     for node in walk(roots, stop):
-        counts[node] = 1 if node in stop else leaf_count(node, counts)
-    return [counts[root] for root in roots]
+        if node.op is CONST:
+            lengths[node] = len(number_text(node.value))
+        else:
+            lengths[node] = leaf(node) if node in stop or not node.args else length_of(node, lengths, True)
+    return [lengths[root] for root in roots]

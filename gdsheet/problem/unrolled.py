@@ -5,13 +5,13 @@ from functools import cached_property
 
 from ..graph.functions import NAMED, named
 from ..graph.layers import DOT, unroll
-from ..graph.node import Node, reached, rebuild, walk
-from ..graph.printing import leaf_count
+from ..graph.node import SUM, Node, rebuild, walk
+from ..graph.printing import length_of
 from .model import Model
 
 # Past either, part of a formula moves to a helper cell: well within Excel's limits, and still readable.
-_MOST_REFERENCES = 60
-_MOST_DEPTH = 16
+_LONGEST, _DEEPEST = 700, 24
+_CELL = 6  # characters in a reference
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,6 @@ class Unrolled:
         known = set(self.forward)
         return [node for node in cells_under(list(self.gradients)) if node not in known]
 
-    def touched_by(self, weight: Node) -> set[Node]:
-        return reached(self._order, {weight})
-
-    @cached_property
-    def _order(self) -> list[Node]:
-        return walk([self.loss])
-
 
 def cells_under(roots: list[Node]) -> list[Node]:
     """Named nodes in reading order: a whole layer comes before anything that uses it."""
@@ -52,36 +45,32 @@ def cells_under(roots: list[Node]) -> list[Node]:
 
 
 def _with_helpers(roots: list[Node]) -> list[Node]:
+    """The same expressions, with parts named wherever a formula would grow too long or too deep."""
     new: dict[Node, Node] = {}
-    size: dict[Node, int] = {}
+    length: dict[Node, int] = {}
     depth: dict[Node, int] = {}
     helpers: dict[Node, Node] = {}
 
-    def measure(node: Node) -> Node:
-        cell = node.op is NAMED or not node.args
-        # A layer's sum prints as SUMPRODUCT, or is bounded by the limit on a layer's size.
-        size[node] = 1 if cell else min(leaf_count(node, size, array=False), 30 if node.op is DOT else 10**9)
-        depth[node] = (
-            0 if cell else (len(node.op.sheet) > 14) + max(depth[arg] for arg in node.args) + _nests(node)
-        )
+    def measured(node: Node) -> Node:
+        if node.op is NAMED or not node.args:
+            length[node], depth[node] = _CELL, 0
+        else:
+            # A layer's sum prints as SUMPRODUCT, or is bounded by the limit on a layer's size.
+            length[node] = _CELL * 4 if node.op is DOT else length_of(node, length, array=False)
+            depth[node] = (
+                max(depth[arg] for arg in node.args) + node.op.sheet.count("(") + (node.op.binds > SUM)
+            )
         return node
 
     for old in walk(roots):
-        node = measure(rebuild(old, [new[arg] for arg in old.args]))
-        if size[node] > _MOST_REFERENCES or depth[node] > _MOST_DEPTH:
+        node = measured(rebuild(old, [new[arg] for arg in old.args]))
+        if length[node] > _LONGEST or depth[node] > _DEEPEST:
             for arg in node.args:
-                if (
-                    size[arg] > _MOST_REFERENCES // 4 or depth[arg] > _MOST_DEPTH // 2
-                ) and arg not in helpers:
-                    helpers[arg] = measure(named(arg, "helper", str(len(helpers) + 1)))
-            node = measure(rebuild(node, [helpers.get(arg, arg) for arg in node.args]))
+                if (length[arg] > _LONGEST // 4 or depth[arg] > _DEEPEST // 2) and arg not in helpers:
+                    helpers[arg] = measured(named(arg, "helper", str(len(helpers) + 1)))
+            node = measured(rebuild(node, [helpers.get(arg, arg) for arg in node.args]))
         new[old] = node
     return [new[root] for root in roots]
-
-
-def _nests(node: Node) -> bool:
-    """A chain of sums adds no brackets; anything else may."""
-    return not node.op.sheet.startswith("{0:1}")
 
 
 def unroll_model(model: Model) -> Unrolled:

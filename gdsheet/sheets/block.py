@@ -19,7 +19,7 @@ from ..problem.unrolled import cells_under
 from ..words import Words
 from .functions import index
 from .model import Area, Role
-from .naming import cell_name, maths, meaning
+from .naming import cell_name, loss_maths, maths, meaning
 from .page import Columns, Content, Page
 from .refs import Numbers, Ref, runs
 
@@ -194,9 +194,8 @@ class Block:
         ]
         for node in unrolled.forward:
             share_of = -1 if node is unrolled.loss else None
-            columns.append(
-                _Column(cell_name(node, words), meaning(node, words), node.args[0], "forward", node, share_of)
-            )
+            rule = loss_maths(self.problem, words) if node is unrolled.loss else meaning(node, words)
+            columns.append(_Column(cell_name(node, words), rule, node.args[0], "forward", node, share_of))
         return columns
 
     def _backward_columns(self) -> list[_Column]:

@@ -24,7 +24,7 @@ _POINTS = 400
 _CURVE, _GRID = 41, 30
 _BARS = 60  # more error bars than this would hide the line
 _SERIES = 8
-_ROWS, _COLUMNS = 17, 6
+_ROWS, _COLUMNS = 16, 6
 
 
 def thinned(draft: Draft, strips: Sequence[tuple[str, Ref]], early: bool = True) -> list[Ref]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..graph.functions import NAMED, absolute, at_most, choose, equal, floor, maximum, text, total
 from ..graph.node import ZERO, Node, Term, reached, substitute, walk
-from ..graph.printing import formula_size
+from ..graph.printing import array_lengths
 from ..problem.formulas import weight
 from ..problem.optimizers import WEIGHT
 from ..words import Words
@@ -16,7 +16,7 @@ from .draft import TOP, Draft
 from .functions import is_error, sentence
 from .model import Allowed
 from .page import Columns, Page
-from .plan import ARRAY_SIZE, ARRAY_WORK
+from .plan import ARRAY_WORK, DEEPEST, LONG_FORMULA, deepest
 from .refs import Ref
 
 NUDGE = 1e-5  # of the weight's size, or of 1 if that is more
@@ -49,8 +49,15 @@ def fits_in_formulas(block: Block) -> bool:
     problem = block.problem
     if len(problem.weights) > _MOST_WEIGHTS:
         return False
-    sizes = [formula_size([problem.unrolled.loss], _fixed_cells(block, name))[0] for name in problem.weights]
-    return max(sizes) <= ARRAY_SIZE and 2 * sum(sizes) * block.size <= ARRAY_WORK // 2
+    loss, work = [problem.unrolled.loss], 0
+    for name in problem.weights:
+        fixed = _fixed_cells(block, name)
+        ranges = {node for node, cells in fixed.items() if isinstance(cells, Ref) and cells.is_range}
+        length = array_lengths(loss, lambda leaf, ranges=ranges: 30 if leaf in ranges else 18, fixed)[0]  # type: ignore[misc]
+        work += 2 * length * block.size
+        if length > LONG_FORMULA or work > ARRAY_WORK // 2 or deepest(loss, fixed) > DEEPEST:
+            return False
+    return True
 
 
 def checked_loss(block: Block) -> Ref:

@@ -2,20 +2,23 @@
 
 from dataclasses import replace
 
+from ..graph.derive import backpropagate
 from ..graph.functions import absolute, at_most, below, choose, equal, floor, maximum, minimum, text, total
 from ..graph.node import Node, lift
+from ..problem.formulas import weight
 from ..tracer.stopping import DEFAULT_TOLERANCE, WINDOW
 from .block import Block, Start
 from .draft import TOP, Draft
 from .functions import is_error, match_below, nth, sentence
 from .model import Allowed
-from .naming import meaning
+from .naming import loss_maths, maths
 from .page import Columns, Content
 from .refs import Ref
 from .run_table import RunTable
 from .steps import Steps
 
 _SPAN = 7
+_SPELLED_WEIGHTS = 4
 _LANDING = 1e-7  # how far a replay may miss the next checkpoint, as a share of the weight's size
 
 
@@ -76,6 +79,23 @@ class Inspect:
         self.page.sheet.together.append((top, row - 2))
         self.row = row
 
+    def _chain_rule(self) -> str:
+        """For a plain squared error, the derivative as it is done at school."""
+        problem, words = self.draft.problem, self.draft.words
+        name, unrolled = problem.model.loss.name, problem.unrolled
+        if not name.endswith(("sse", "mse")) or unrolled.backward or len(unrolled.errors) != 1:
+            return ""
+        slope = "2·" * (not name.startswith("half")) + words("cell.error")
+        found = words("inspect.two_squared", loss=loss_maths(problem, words), slope=slope)
+        if len(problem.weights) > _SPELLED_WEIGHTS:
+            return found
+        moves = backpropagate(unrolled.predictions[0], [weight(each) for each in problem.weights])
+        slopes = [
+            words("inspect.two_slope", term=maths(move, words, 50), weight=each)
+            for each, move in zip(problem.weights, moves, strict=True)
+        ]
+        return f"{found} {words('inspect.two_line', slopes=', '.join(slopes))}"
+
     def lay(self, steps: Steps, tolerance: Node | None) -> Block:
         draft, words, problem, history = self.draft, self.draft.words, self.draft.problem, self.draft.history
         start = self._from_replay(steps) if draft.plan.replays else self.from_run()
@@ -88,7 +108,7 @@ class Inspect:
 
         top = self._part(
             "one",
-            say("one_text" if problem.has_data else "one_objective", loss=meaning(unrolled.loss, words, 60)),
+            say("one_text" if problem.has_data else "one_objective", loss=loss_maths(problem, words, 60)),
             say("one_total", many, total=how),
             say("one_batch", not problem.batches.whole and not draft.plan.window),
             say("one_window", draft.plan.window, shown=draft.plan.window),
@@ -99,17 +119,10 @@ class Inspect:
         block.lay_forward()
         self._close(top, block.row)
 
-        squared = problem.model.loss.name in ("half-sse", "half-mse", "sse", "mse") and not unrolled.backward
-        slope = "2·" * (not problem.model.loss.name.startswith("half")) + words("cell.error")
         top = self._part(
             "two",
             say("two_text"),
-            say(
-                "two_squared",
-                squared and len(unrolled.errors) == 1,
-                loss=meaning(unrolled.loss, words),
-                slope=slope,
-            ),
+            self._chain_rule(),
             say("two_deltas", any(node.data.kind == "delta" for node in unrolled.backward)),
             say("two_total", many, total=how),
         )

@@ -174,6 +174,7 @@ class Sheet:
     print_titles: tuple[int, int] | None = None
     print_rows: int | None = None
     selected: tuple[int, int] | None = None
+    portrait: bool = False  # print upright even when wide
 
 
 @dataclass

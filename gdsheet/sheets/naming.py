@@ -6,6 +6,7 @@ import unicodedata
 from ..graph.functions import NAMED
 from ..graph.node import Node
 from ..graph.printing import show
+from ..problem import Problem
 from ..words import Words
 from .model import Book
 from .refs import Ref
@@ -52,6 +53,12 @@ class _Named:
 def meaning(node: Node, words: Words, longest: int = _LONGEST_MATHS) -> str:
     """The maths that a named node stands for."""
     return maths(node.args[0], words, longest)
+
+
+def loss_maths(problem: Problem, words: Words, longest: int = _LONGEST_MATHS) -> str:
+    """One row's loss. A classifier's is given as textbooks have it, though its cell uses a safer form."""
+    loss = problem.model.loss
+    return words(f"loss.{loss.name}") if loss.classifies else meaning(problem.unrolled.loss, words, longest)
 
 
 def define(book: Book, wanted: str, cell: Ref) -> Ref:

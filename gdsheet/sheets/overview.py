@@ -99,6 +99,7 @@ class Overview:
             "overview", title, problem.settings.get("about", words("overview.about")), SPAN
         )
         page.sheet.widths, page.sheet.frozen = {1: 20, SPAN + 1: 3}, (1, 0)
+        page.sheet.portrait = True
         self._heading("problem")
         for label, paragraph in problem_in_words(problem, words).items():
             self._paragraph(label, paragraph)
@@ -162,19 +163,7 @@ class Overview:
                 span=SPAN,
                 wrap=True,
             )
-        originals = self._weights(run)
-        for line in self.spelled:
-            page.put(
-                row := row + 1,
-                1,
-                spelled_out(draft, line, originals),
-                "result",
-                span=SPAN,
-                wrap=True,
-                align="left",
-            )
-
-        table = Columns(page, row + 1, 1)
+        table = Columns(page, row + 1 + len(self.spelled), 1)
         kept = words("common.recorded") * (not run.whole_is_live)
         role: Role = "recorded" if kept else "result"
         table.add(words("overview.steps"), "", run.step[-1], "result", digits="whole")
@@ -206,6 +195,10 @@ class Overview:
                     digits=digits,
                 )
         page.sheet.together.append((self.result_row - 1, table.bottom))
+        originals = self._weights(run)
+        for offset, line in enumerate(self.spelled, 1):
+            spelled = spelled_out(draft, line, originals)
+            page.put(row + offset, 1, spelled, "result", span=SPAN, wrap=True, align="left")
         if self.predict_row:
             self._predictions(run.final_weights)
 

@@ -1,16 +1,21 @@
 """Which layout a run gets. The budgets keep a full recalculation in LibreOffice to a few seconds."""
 
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from ..errors import InputError
-from ..graph.printing import formula_size
+from ..graph.functions import NAMED
+from ..graph.layers import LARGEST
+from ..graph.node import SUM, Node, symbols, walk
+from ..graph.printing import array_lengths
 from ..problem import Problem
 from ..problem.dataset import Rows
 from ..tracer import History
 
 LIVE_CELLS = 200_000  # formulas on Steps or Run, for a layout to be chosen
-ARRAY_WORK = 50_000_000  # references that array formulas read in all
-ARRAY_SIZE = 250  # references in one array formula; Excel allows 8,192 characters
+ARRAY_WORK = 800_000_000  # characters of array formula, times the rows that each reads
+SHORT_FORMULA, LONG_FORMULA = 2_500, 7_000  # characters: one that can be read, and one that Excel allows
+DEEPEST = 60  # Excel allows 64 levels
 BLOCK_CELLS = 100_000  # one block; past this, sheets show a window of rows
 TABLE_CELLS = 300_000  # Data or Test; likewise
 WINDOW_ROWS, WINDOW_CELLS = 500, 30_000
@@ -59,10 +64,28 @@ def block_cells(problem: Problem) -> int:
     return problem.batches.size * _block_columns(problem) + 2 * _run_columns(problem)
 
 
+def lengths(roots: Sequence[Node]) -> list[int]:
+    """Characters in each root as an array formula over Data."""
+    return array_lengths(roots, lambda leaf: 26 if symbols([leaf], "column") else 8)
+
+
+def deepest(roots: Sequence[Node], stop: Container[Node] = ()) -> int:
+    """How deep brackets could nest in those formulas."""
+    depth: dict[Node, int] = {}
+    for node in walk(roots, stop):
+        own = (node.op.array or node.op.sheet).count("(") + (node.op.binds > SUM and node.op is not NAMED)
+        own += len(node.args) * (node.op is LARGEST)
+        depth[node] = 0 if node in stop or not node.args else own + max(depth[arg] for arg in node.args)
+    return max(depth[root] for root in roots)
+
+
 def loss_fits(problem: Problem, times: int, rows: Rows) -> bool:
     """Whether the loss over `rows` can be one formula, written `times` times."""
-    size = formula_size([problem.unrolled.loss])[0]
-    return size <= ARRAY_SIZE and size * times * len(rows) <= ARRAY_WORK // 2
+    loss = [problem.unrolled.loss]
+    length = lengths(loss)[0]
+    return (
+        length <= LONG_FORMULA and length * times * len(rows) <= ARRAY_WORK // 2 and deepest(loss) <= DEEPEST
+    )
 
 
 def _strides(history: History) -> list[int]:
@@ -81,7 +104,7 @@ def _replay(history: History, window: int | None, test_window: int | None) -> Pl
 
     def cost(stride: int) -> float:
         """A formula costs more than a recorded number, and a row for each epoch is worth paying for."""
-        return (recorded(stride) + 3 * stride * block) / (1 if stride % problem.batches.per_epoch else 3)
+        return (recorded(stride) + 2 * stride * block) / (1 if stride % problem.batches.per_epoch else 3)
 
     stride = min(_strides(history), key=cost)
     if window is None and recorded(stride) + stride * block <= REPLAY_CELLS:
@@ -105,24 +128,18 @@ def plan_for(history: History) -> Plan:
         return fits and (asked == layout or not (asked or large))
 
     cells = count * block + len(data.train) * wide * bool(asked)
-    rows = count * (
-        2 * batches.size + len(problem.weights) + 20
-        if batches.size <= 12 < block // 12
-        else batches.size + len(problem.weights) + 12
-    )
-    why = f"it would take {cells:,} cells in about {rows:,} rows, and the limits are {budget:,} and {SHEET_ROWS:,}"
-    if allowed("full", cells <= budget and rows <= SHEET_ROWS, why):
+    if allowed("full", cells <= budget, f"it would take {cells:,} cells, and the limit is {budget:,}"):
         return Plan("full", 1, count, None, test_window)
 
-    sizes = formula_size([problem.unrolled.loss, *problem.unrolled.gradients])
+    roots = [problem.unrolled.loss, *problem.unrolled.gradients]
+    sizes = lengths(roots)
+    short = max(sizes) <= (LONG_FORMULA if asked else SHORT_FORMULA) and deepest(roots) <= DEEPEST
     dealt = count * batches.size * (batches.seed is not None)  # shuffled batches are written out
     cells = count * _run_columns(problem) + dealt * (1 + len(data.columns)) + block * bool(asked)
-    fits = (
-        cells <= budget
-        and max(count, dealt) <= SHEET_ROWS
-        and (asked or sum(sizes) * count * batches.size <= ARRAY_WORK)
-    )
-    why = "its formulas would be too long" if max(sizes) > ARRAY_SIZE else f"it would take {cells:,} cells"
-    if allowed("compact", bool(fits) and max(sizes) <= ARRAY_SIZE, why):
+    quick = bool(asked) or sum(sizes) * count * batches.size <= ARRAY_WORK
+    fits = short and quick and cells <= budget and max(count, dealt) <= SHEET_ROWS
+    if allowed(
+        "compact", fits, f"it would take {cells:,} cells" if short else "its formulas would be too long"
+    ):
         return Plan("compact", 1, max(1, min(3, count, WINDOW_CELLS // block)), None, test_window)
     return _replay(history, shown if large else None, test_window)

@@ -11,7 +11,7 @@ from ..problem import Problem
 from ..problem.unrolled import cells_under
 from ..tracer import History
 from ..words import Words
-from .naming import cell_name, maths, meaning
+from .naming import cell_name, loss_maths, maths, meaning
 
 _LINES = 8
 
@@ -53,14 +53,16 @@ def model_in_words(problem: Problem, words: Words) -> str:
 
 
 def loss_in_words(problem: Problem, words: Words) -> str:
-    loss, unrolled = problem.model.loss, problem.unrolled
-    found = meaning(unrolled.loss, words, 160)
+    loss, found = problem.model.loss, loss_maths(problem, words, 160)
     if problem.has_data:
         name = "" if loss.name == "custom" else f"{loss.name}: "
         found = name + words("summary.summed" if loss.summed else "summary.averaged", loss=found)
+        found += "" if loss.classifies else " " + words("summary.error")
     if problem.numbers.keys() & {"l1", "l2"}:
         chosen = [name for name, yes in zip(problem.weights, problem.penalized, strict=True) if yes]
-        found += " " + words("summary.penalty", penalty=maths(problem.penalty, words), weights=listed(chosen))
+        found += " " + words(
+            "summary.penalty", penalty=maths(problem.penalty, words), weights=listed(chosen, 4)
+        )
     return found
 
 

@@ -13,7 +13,7 @@ from gdsheet.xlsx.text import letters
 
 _PAPERS = {"a4": (9, 595, 842), "letter": (1, 612, 792)}  # Excel's code, then the sides in points.
 _MARGIN, _FOOT = 36, 54
-_SMALLEST_PORTRAIT = 0.68
+_SMALLEST_PORTRAIT = 0.6
 _SMALLEST = 0.45  # Below this scale, 11-point type is under 5 points.
 _SPREAD = 0.6  # The scale of a sheet that is several pages wide.
 _SAFE = 0.97  # Programs and printers measure a little differently.
@@ -31,7 +31,7 @@ def set_up_printing(worksheet: Worksheet, grid: Grid, paper: str) -> None:
     widths = np.array(grid.widths[: grid.right + 1]) * POINTS_PER_WIDTH
     width = widths[1:].sum()
     setup.orientation = "portrait"
-    if across - 2 * _MARGIN < width * _SMALLEST_PORTRAIT:
+    if across - 2 * _MARGIN < width * (_SMALLEST if sheet.portrait else _SMALLEST_PORTRAIT):
         setup.orientation, across, down = "landscape", down, across
     scale = min((across - 2 * _MARGIN) / width, 1)
     areas = [chart.area for chart in sheet.charts]
@@ -48,8 +48,8 @@ def set_up_printing(worksheet: Worksheet, grid: Grid, paper: str) -> None:
         worksheet.col_breaks.brk = [Break(id=end, max=1_048_575) for end in ends]
 
     bottom = min(grid.bottom, sheet.print_rows or grid.bottom)
-    if bottom < grid.bottom:
-        worksheet.print_area = f"A1:{letters(grid.right)}{bottom}"
+    # Always set: left to itself, a program leaves out a column that only a note's span reaches, and rescales.
+    worksheet.print_area = f"A1:{letters(grid.right)}{bottom}"
     if sheet.print_titles:
         worksheet.print_title_rows = "{}:{}".format(*sheet.print_titles)
     together = [*sheet.together, *((area.top, area.bottom) for area in areas), *_openings(grid)]
@@ -79,10 +79,11 @@ def _breaks(
     last = len(sizes) - 1
     reach = np.cumsum(sizes, dtype=float)
     later_page = page - float(sizes[titles[0] : titles[1] + 1].sum())
-    may_end = np.ones(last + 1, dtype=bool)
+    # Where ranges overlap so that every break splits one, the least is split: a few rows before a chart.
+    harm = np.zeros(last + 1)
     for first, end in together:
-        if first <= last and reach[min(end, last)] - reach[first - 1] <= later_page:
-            may_end[first:end] = False
+        if first <= last and (size := reach[min(end, last)] - reach[first - 1]) <= later_page:
+            harm[first:end] += size
     stops = np.unique([*(row for row in forced if 0 < row < last), last])
     ends: list[int] = []
     done = 0
@@ -92,8 +93,8 @@ def _breaks(
         stop = int(stops[stops.searchsorted(done, "right")])
         if stop <= end:
             end = stop
-        elif (choices := np.flatnonzero(may_end[done + 1 : end + 1])).size:
-            end = done + 1 + int(choices[-1])
+        else:
+            end -= int(harm[end:done:-1].argmin())
         if end == last:
             break
         ends.append(done := end)
