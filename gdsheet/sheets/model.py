@@ -116,6 +116,7 @@ class Series:
     look: Literal["line", "thin", "dashed", "dots", "path", "shade", "spot"] = "line"
     colour: int | None = 0
     bars: tuple[Points, Points] | None = None
+    name_cell: Area | None = None  # holds `name`, for a legend that follows edits
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,7 @@ class Chart:
     log_y: bool = False
     x_limits: tuple[float | None, float | None] = (None, None)
     y_limits: tuple[float | None, float | None] = (None, None)
+    ticks: tuple[float, float] | None = None  # the distance between them, on x and on y
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,16 @@ from dataclasses import replace
 import numpy as np
 from openpyxl.chart import ScatterChart
 from openpyxl.chart.axis import ChartLines, NumericAxis
-from openpyxl.chart.data_source import AxDataSource, NumData, NumDataSource, NumFmt, NumRef
+from openpyxl.chart.data_source import (
+    AxDataSource,
+    NumData,
+    NumDataSource,
+    NumFmt,
+    NumRef,
+    StrData,
+    StrRef,
+    StrVal,
+)
 from openpyxl.chart.error_bar import ErrorBars
 from openpyxl.chart.legend import Legend, LegendEntry
 from openpyxl.chart.marker import Marker
@@ -63,6 +72,10 @@ class Charts:
         built.series = [self._series(series, index, tile) for index, series in enumerate(layers)]
         _axis(built.x_axis, "b", chart.x_title, chart.x_limits, [series.x for series in chart.series])
         _axis(built.y_axis, "l", chart.y_title, chart.y_limits, [series.y for series in chart.series])
+        for axis, tick in zip((built.x_axis, built.y_axis), chart.ticks or (), strict=False):
+            decimals = "0" * -math.floor(math.log10(tick) + 1e-9)
+            code = f"#,##0.{decimals}".rstrip(".") if 1e-7 < tick < 1e9 else "0.0E+0"
+            axis.majorUnit, axis.numFmt = tick, NumFmt(code, sourceLinked=False)
         if chart.log_y:
             built.y_axis.scaling.logBase = 10
             built.y_axis.numFmt = NumFmt("[<0.0001]0E+0;[<1000000]General;0E+0", sourceLinked=False)
@@ -84,6 +97,9 @@ class Charts:
         colour = _GREY if series.colour is None else PALETTE[series.colour % len(PALETTE)]
         built = XYSeries(idx=index, order=index, smooth=False, marker=_marker(series, colour, tile))
         built.tx = SeriesLabel(v=plain(series.name)) if series.name else None
+        if series.name and series.name_cell:
+            shown = StrData(ptCount=1, pt=[StrVal(0, plain(series.name))])
+            built.tx = SeriesLabel(StrRef(absolute(series.name_cell), shown))
         built.xVal = AxDataSource(numRef=self._reference(series.x))
         built.yVal = NumDataSource(self._reference(series.y))
         built.spPr = GraphicalProperties(
