@@ -95,7 +95,7 @@ def facts(run: Run) -> dict[str, str]:
         if scores:
             found[label] = f"{scores['rows']:,} row{'s' * (scores['rows'] != 1)}: {_scores(scores)}"
     if run.folds:
-        keys = [key for key in ("accuracy", "rmse", "r2") if key in run.folds[0]]
+        keys: list[str] = [key for key in ("accuracy", "rmse", "r2") if key in run.folds[0]]
         means = {key: sum(fold[key] for fold in run.folds) / len(run.folds) for key in keys}
         found["Folds"] = f"mean of {len(run.folds)}: {_scores(means)}"
     gaps = [

@@ -13,6 +13,7 @@ import numpy as np
 
 from .errors import InputError
 from .lesson import Lesson, Settings, Source, load_lesson
+from .lesson.signature import spelled_out
 from .problem import Problem, build_problem
 from .problem.columns import unique
 from .problem.linear import original_weights
@@ -22,6 +23,7 @@ from .words import Words, load_words
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
     from .sheets.model import Book
     from .sheets.plan import Plan
@@ -36,6 +38,10 @@ def trace(source: Source = None, *, progress: Progress | None = None, **settings
     0.417
     """
     return run_lesson(load_lesson(source, settings), progress)
+
+
+# Jupyter completes keywords from a function's signature, and does not look inside Unpack.
+trace.__signature__ = spelled_out(trace)  # type: ignore[attr-defined]
 
 
 def run_lesson(lesson: Lesson, progress: Progress | None = None) -> Run:
@@ -170,11 +176,14 @@ class Run:
         """A row per example in that step's batch: inputs, prediction, error, loss and `grad_<weight>`."""
         return _frame(self.step_columns(number))
 
+    def check_step(self, number: int) -> None:
+        if not (isinstance(number, int | np.integer) and 0 <= number <= self.steps):
+            raise InputError(f"There is no step {number}. Pick a whole number from 0 to {self.steps:,}.")
+
     def step_columns(self, number: int) -> dict[str, np.ndarray]:
         from .sheets.naming import cell_name
 
-        if not (isinstance(number, int | np.integer) and 0 <= number <= self.steps):
-            raise InputError(f"There is no step {number}. Pick a whole number from 0 to {self.steps:,}.")
+        self.check_step(number)
         problem, unrolled, english = self.problem, self.problem.unrolled, load_words("en")
         rows = problem.batches.of_step(number)
         matrix = problem.matrix[:, rows]
@@ -227,6 +236,17 @@ class Run:
         xlsx.check_output(path, force=force, inputs=self.lesson.files)
         xlsx.write(self.book(), path, force=force, inputs=self.lesson.files, progress=progress)
         return Path(path)
+
+    def plot(self, path: str | PathLike[str] | None = None, *, step: int | None = None) -> Figure:
+        """Draw loss, fit and path, at the end or at `step`. `path` saves a still, or an animation if .gif."""
+        from .plots import plot
+
+        return plot(self, path, step)
+
+    def _repr_html_(self) -> str:
+        from .plots.summary import summary_html
+
+        return summary_html(self)
 
     def __repr__(self) -> str:
         return f"<Run '{self.title}': {self.status} after {self.steps:,} steps, loss {self.loss:.6g}>"

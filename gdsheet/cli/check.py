@@ -34,8 +34,7 @@ def check(
         if result.sensitive:
             say("The run magnifies rounding, so each step was judged from the stored step before it.")
     else:
-        say(
-            f"{workbook}: {result.mismatches:,} of {result.formulas:,} formulas differ from their stored values ({engine})."
-        )
+        differ = f"{result.mismatches:,} of {result.formulas:,} formulas differ"
+        say(f"{workbook}: {differ} from their stored values ({engine}).")
         say(f"The first: {result.first[0].message}\n  {result.first[0].formula}")
     raise typer.Exit(int(not result.ok))

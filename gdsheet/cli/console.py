@@ -14,9 +14,9 @@ import typer
 from ..errors import InputError
 
 # Every console and code page can show these.
-_PLAIN = str.maketrans(
-    {"·": "*", "−": "-", "²": "^2", "³": "^3", "⁴": "^4", "½": "0.5", "√": "sqrt", "…": "...", "π": "pi", "≤": "<=", "δ": "delta", "∂": "d"}
-)  # fmt: skip
+_PLAIN = str.maketrans({
+    "·": "*", "−": "-", "²": "^2", "³": "^3", "⁴": "^4", "½": "0.5", "√": "sqrt", "…": "...", "π": "pi", "≤": "<=",
+})  # fmt: skip
 _PATIENCE = 0.3  # seconds before work counts as long
 
 

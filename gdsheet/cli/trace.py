@@ -18,6 +18,10 @@ def trace(
         Path | None, typer.Option("--output", "-o", help="The workbook. Default: named after SOURCE.")
     ] = None,
     show: Annotated[int | None, typer.Option(metavar="N", help="Print step N's table.")] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also draw the run: .png, .svg, .pdf or animated .gif."),
+    ] = None,
     open_it: Open = False,
     force: Force = False,
     as_json: Json = False,
@@ -36,6 +40,7 @@ def trace(
       gdsheet trace --objective "(x - 3)^2" --start x=0 --rate 0.1
     """
     from ..lesson import load_lesson
+    from ..plots import check_picture
     from ..report import facts, short, step_facts
     from ..run import plain, run_lesson
     from ..xlsx import check_output
@@ -44,17 +49,23 @@ def trace(
         lesson = load_lesson(source, settings)
         path = output or Path(f"{lesson.name}{'' if lesson.path or not source else '-run'}.xlsx")
         check_output(path, force=force, inputs=lesson.files)
+        if plot:
+            check_picture(plot, lesson.files)
         with progress_bar("Tracing") as progress:
             run = run_lesson(lesson, progress)
         table = {} if show is None else run.step_columns(show)
         with progress_bar("Writing") as progress:
             run.save(path, force=force, progress=progress)
+        if plot:
+            run.plot(plot)
     if as_json:
         shown = {"show": plain({name: values.tolist() for name, values in table.items()})} if table else {}
-        say_json(run.to_json() | {"file": str(path)} | shown)
+        say_json(run.to_json() | {"file": str(path)} | shown | ({"plot": str(plot)} if plot else {}))
     else:
         say(run.title)
-        say_facts(facts(run) | {"Workbook": f"{path} ({run.layout} layout)"})
+        say_facts(
+            facts(run) | {"Workbook": f"{path} ({run.layout} layout)"} | ({"Plot": str(plot)} if plot else {})
+        )
         if show is not None:
             rows = list(zip(*table.values(), strict=True))
             say(

@@ -133,11 +133,31 @@ class Label:
 # A name gives a node its own cell. Tidying never looks through it.
 NAMED = Op("{0}", "{0}", "{0}", lambda d, out, x: (d,))
 
-exp, ln, sqrt, absolute, tanh, sin, cos = (partial(make, op) for op in (EXP, LN, SQRT, ABS, TANH, SIN, COS))
-sign, floor, sigmoid, relu, square = (partial(make, op) for op in (SIGN, FLOOR, SIGMOID, RELU, SQUARE))
-maximum, minimum, modulo, choose, look_up = (partial(make, op) for op in (MAX, MIN, MODULO, CHOOSE, LOOK_UP))
-equal, at_most, below, all_of = (partial(make, op) for op in (EQUAL, AT_MOST, BELOW, ALL))
-total, mean, lowest, highest = (partial(make, op) for op in (TOTAL, MEAN, LOWEST, HIGHEST))
+Builder = Callable[..., Node]
+exp: Builder = partial(make, EXP)
+ln: Builder = partial(make, LN)
+sqrt: Builder = partial(make, SQRT)
+absolute: Builder = partial(make, ABS)
+tanh: Builder = partial(make, TANH)
+sin: Builder = partial(make, SIN)
+cos: Builder = partial(make, COS)
+sign: Builder = partial(make, SIGN)
+floor: Builder = partial(make, FLOOR)
+sigmoid: Builder = partial(make, SIGMOID)
+square: Builder = partial(make, SQUARE)
+maximum: Builder = partial(make, MAX)
+minimum: Builder = partial(make, MIN)
+modulo: Builder = partial(make, MODULO)
+choose: Builder = partial(make, CHOOSE)
+look_up: Builder = partial(make, LOOK_UP)
+equal: Builder = partial(make, EQUAL)
+at_most: Builder = partial(make, AT_MOST)
+below: Builder = partial(make, BELOW)
+all_of: Builder = partial(make, ALL)
+total: Builder = partial(make, TOTAL)
+mean: Builder = partial(make, MEAN)
+lowest: Builder = partial(make, LOWEST)
+highest: Builder = partial(make, HIGHEST)
 
 
 def power(base: Node, exponent: Term) -> Node:

@@ -20,8 +20,8 @@ LAYER = Op(
     "{0}@{1}+{2}",
     back=lambda d, out, w, x, b: (make(OUTER, d, x), make(BACKWARD, w, d, units=x.units), d),
 )
-BACKWARD = Op("{0}.mT@{1}")
-OUTER = Op()  # a gradient per row and weight, which numpy only ever needs added up
+BACKWARD: Op = Op("{0}.mT@{1}")
+OUTER: Op = Op()  # a gradient per row and weight, which numpy only ever needs added up
 OUTER_TOTAL = Op("{0}@{1}.mT")
 UNIT_SUM = Op("np.add.reduce({0},-2,keepdims=True)", back=lambda d, out, x: (d,))
 UNIT_MAX = Op("np.maximum.reduce({0},-2,keepdims=True)")  # a shift that cancels, so nothing flows back

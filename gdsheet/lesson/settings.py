@@ -1,6 +1,6 @@
 """The one vocabulary: each setting's name, type, reader and help. Flags and keywords are made from it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Annotated, Any, TypedDict, cast
@@ -24,8 +24,9 @@ class Spec:
 
 
 _DATA, _MODEL, _TRAIN, _BOOK = "Data", "Model and loss", "Training", "Workbook"
-_COLUMNS = v.many(v.text, commas=False)  # a column's own name may hold a comma
+_COLUMNS = v.many(v.column_name, commas=False)  # a column's own name may hold a comma
 _WEIGHTS = v.many(v.text)
+Names = str | int | Iterable[str | int]
 
 
 class Settings(TypedDict, total=False):
@@ -36,8 +37,8 @@ class Settings(TypedDict, total=False):
     separator: Annotated[str, Spec(_DATA, v.text, "What parts the columns, if the file is ambiguous.")]
     decimal: Annotated[str, Spec(_DATA, v.text, "The decimal mark, if the file is ambiguous.")]
     header: Annotated[int | bool, Spec(_DATA, v.header, "The header's line number, or false for none.")]
-    target: Annotated[str | Sequence[str], Spec(_DATA, _COLUMNS, "Column(s) to predict. Default: the last.")]
-    features: Annotated[str | Sequence[str], Spec(_DATA, _COLUMNS, "A preset's inputs. Default: the rest.")]
+    target: Annotated[Names, Spec(_DATA, _COLUMNS, "Column(s) to predict. Default: the last.")]
+    features: Annotated[Names, Spec(_DATA, _COLUMNS, "A preset's inputs. Default: the rest.")]
     test: Annotated[Any, Spec(_DATA, v.held_out, "A second file, or a fraction of the rows, to hold out.")]
     folds: Annotated[int, Spec(_DATA, v.whole(2, MAX_FOLDS), "Cross-validate over this many folds.")]
     scale: Annotated[str, Spec(_DATA, v.choice(*SCALES), ", ".join(SCALES) + ".")]
@@ -125,9 +126,9 @@ def read_settings(given: Mapping[str, Any], place: str = "") -> Settings:
         try:
             found[key] = SPECS[key].read(value)
         except v.Wanted as error:
-            wanted, *hint = error.args
+            wanted, *advice = error.args
             shown = repr(value) if len(repr(value)) <= 60 else repr(value)[:57] + "..."
-            message = f"The setting '{key}'{where} is {shown}. Make it {wanted}. {''.join(hint)}"
+            message = f"The setting '{key}'{where} is {shown}. Make it {wanted}. {''.join(advice)}"
             raise InputError(message.strip()) from None
     if len(lengths := [key for key in LENGTHS if key in found]) > 1:
         raise InputError(f"'{lengths[0]}' and '{lengths[1]}'{where} both say when to stop. Keep one.")

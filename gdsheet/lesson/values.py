@@ -6,7 +6,7 @@ A reader raises `Wanted`, saying what it takes; the caller adds the setting's na
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +64,11 @@ def text(value: Any) -> str:
     if not isinstance(value, str) or not value:
         raise Wanted("text in quotes")
     return value
+
+
+def column_name(value: Any) -> str:
+    """A DataFrame's columns may be numbered."""
+    return str(value) if isinstance(value, Integral) and not isinstance(value, bool) else text(value)
 
 
 def switch(value: Any) -> bool:
@@ -148,8 +153,21 @@ def header(value: Any) -> int | bool:
         raise Wanted("true, false, or the number of the header's line") from None
 
 
+def _by_column(value: Any) -> Any:
+    """An array's columns under the names that they have in an array of data. A Series is one column."""
+    if names := getattr(getattr(value, "dtype", None), "names", None):
+        return {name: value[name] for name in names}
+    if getattr(value, "ndim", 0) == 1 and hasattr(value, "items"):
+        return {"" if value.name is None else value.name: value}
+    if getattr(value, "ndim", 0) == 2 and not hasattr(value, "items"):
+        columns = value.T.tolist()
+        return {f"x{i}" if columns[1:] else "": column for i, column in enumerate(columns, 1)}
+    return value
+
+
 def new_inputs(value: Any) -> list[dict[str, Any]]:
     """Rows to predict: a table of values or of lists, a list of tables, or bare values of the only input."""
+    value = _by_column(value)
     if isinstance(value, str) and "=" in value:
         value = [value]
     if hasattr(value, "items"):

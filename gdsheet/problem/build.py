@@ -31,11 +31,12 @@ _READING = ("sheet", "separator", "decimal", "header")
 def build_problem(lesson: Lesson) -> Problem:
     settings = used_settings(lesson)
     # A model given on top of a lesson may have no use for the lesson's weights and [let]s.
-    inherited = ({"model", "objective", "features", "hidden"} & set(lesson.overrides) and lesson.own) or {}
+    replaced = {"model", "objective", "features", "hidden", "target", "data"} & set(lesson.overrides)
+    inherited: Mapping[str, Any] = lesson.own if replaced else {}
     model, data, ignored = _model_and_data(lesson, settings, inherited)
     for key in ("start", "freeze", "penalize"):
         if key in settings:
-            settings[key] = _known_weights(key, settings[key], model, inherited.get(key, ()))  # type: ignore[arg-type]
+            settings[key] = _known_weights(key, settings[key], model, inherited.get(key, ()))
     optimizer = build_optimizer(settings)
     numbers = {**optimizer.settings, **{key: settings[key] for key in ("l1", "l2") if key in settings}}
     if model.loss.name == "huber":
@@ -76,7 +77,7 @@ def _model_and_data(
     formulas = Formulas(columns, list(settings.get("start", ())), strict)
     formulas.define(settings.get("let", {}))
     if columns is None:
-        model, data, ignored = *objective_model(settings, formulas), []
+        model, data, ignored = *objective_model(settings, formulas), list[str]()
     else:
         model, data, ignored = data_model(settings, formulas, columns)
         data = _with_other_rows(data, settings, inherited)

@@ -1,12 +1,12 @@
 """Which columns a run reads from its table, and which it derives from them."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 
 import numpy as np
 
 from ..errors import InputError, suggest
 from ..graph.functions import choose, equal, text
-from ..graph.node import Node, symbol
+from ..graph.node import Node, symbol, symbols
 from ..limits import MAX_CLASSES, MAX_WEIGHTS
 from ..table import Table, match_name
 
@@ -21,6 +21,14 @@ def raw(name: str) -> Node:
 def column(name: str) -> Node:
     """A column as the model sees it, after any scaling."""
     return symbol("column", name)
+
+
+def behind(names: Iterable[str], derived: Mapping[str, Node]) -> set[str]:
+    """These columns, and all that they are derived from."""
+    found = set(names)
+    for name in reversed(list(derived)):
+        found.update(symbols([derived[name]], "raw") if name in found else ())
+    return found
 
 
 def unique(name: str, taken: Container[str]) -> str:

@@ -17,7 +17,7 @@ from ..graph.layers import stack
 from ..graph.node import Node, make, symbols
 from ..lesson.values import BOUND, Wanted, number
 from ..table import Table, match_name
-from .columns import Columns, column, missing, raw, read_column
+from .columns import Columns, behind, column, missing, raw, read_column
 
 # The centre that scaling subtracts, and the spread that it then divides by.
 STATISTICS = {
@@ -62,6 +62,7 @@ class Dataset:
     train: Rows
     test: Rows | None = None
     new: Rows | None = None
+    offered: tuple[str, ...] = ()  # every column of the table, used or not
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -101,9 +102,7 @@ class Dataset:
 
     def needs(self, names: Sequence[str]) -> list[str]:
         """The file's columns and the derived ones that `names` rest on, in the order to work them out."""
-        needed = set(names)
-        for name, recipe in reversed(list(self.derived.items())):
-            needed.update(symbols([recipe], "raw") if name in needed else ())
+        needed = behind(names, self.derived)
         return [name for name in (*self.read, *self.derived) if name in needed]
 
     def gather(self, source: str, lines: np.ndarray, read: Mapping[str, np.ndarray]) -> Rows:
@@ -144,6 +143,8 @@ class Dataset:
         for example in examples:
             given = {}
             for typed, value in example.items():
+                if typed in self.offered and typed not in names:
+                    continue  # whole rows of the table may be given
                 name = names[0] if typed == "" and len(names) == 1 else match_name(str(typed), names)
                 if name is None:
                     raise InputError(
@@ -227,7 +228,7 @@ def assemble(
     nothing = Rows(table.source, table.lines[:0], {})
     dataset = Dataset(
         read, columns.derived, columns.levels, tuple(inputs), tuple(targets), tuple(target_names),
-        tuple(classes), method, scaled, nothing,
+        tuple(classes), method, scaled, nothing, offered=tuple(table.names),
     )  # fmt: skip
     return replace(
         dataset, train=dataset.gather(table.source, table.lines, {n: columns.read[n] for n in read})

@@ -87,7 +87,7 @@ def original_weights(problem: Problem, weights: np.ndarray) -> dict[str, float] 
 
 def least_squares(problem: Problem, lines: list[Line]) -> dict[str, float] | None:
     """The weights with the smallest squared error, where a model is linear and they are unique."""
-    found = {}
+    found: dict[str, float] = {}
     for line in lines:
         terms = problem.per_row(list(line.terms.values()), problem.start, problem.matrix).T
         sizes = np.linalg.norm(terms, axis=0)

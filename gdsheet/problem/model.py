@@ -12,7 +12,7 @@ from ..graph.layers import stack, unit_sum
 from ..graph.node import Node, add_up, symbols, walk
 from ..lesson.settings import PRESETS
 from . import presets
-from .columns import Columns, column, label_text
+from .columns import Columns, behind, column, label_text
 from .dataset import Dataset, assemble, no_data
 from .formulas import Formulas, weight, with_pre_activation
 from .losses import LOSSES, Loss, Output, find_loss, logit_of, softmax
@@ -67,12 +67,10 @@ def _default_features(
     columns: Columns, names: Sequence[str], lets: Sequence[str]
 ) -> tuple[list[str], list[str]]:
     """Every other column, except ids and those that the target is made from. Also the ids."""
-    behind = set(names)
-    for name, recipe in reversed(columns.derived.items()):
-        behind.update(symbols([recipe], "raw") if name in behind else ())
-    others = [name for name in columns.table.names if name not in behind]
+    sources = behind(names, columns.derived)
+    others = [name for name in columns.table.names if name not in sources]
     ids = [name for name in others if columns.table.is_identifier(name)]
-    return [name for name in [*others, *lets] if name not in ids and name not in behind], ids
+    return [name for name in [*others, *lets] if name not in ids and name not in sources], ids
 
 
 def _choose_loss(settings: Mapping[str, Any], kind: str, columns: Columns, names: Sequence[str]) -> Loss:
@@ -140,7 +138,7 @@ def data_model(
     """The model, its data, and any id columns that were passed over."""
     table, lets = columns.table, [name for name in formulas.lets if name in columns.derived]
     names = columns.require(settings.get("target", table.names[-1:]), "target")
-    kind, ids = preset_of(settings) or "formula", []
+    kind, ids = preset_of(settings) or "formula", list[str]()
     if kind == "formula":
         values = _parse_model(settings, formulas)
         features = symbols(values, "column")
@@ -166,7 +164,7 @@ def data_model(
     many_classes = kind == "softmax" or loss.name == "cross-entropy"
     targets, classes = _encode_targets(columns, names, many_classes)
     inputs = [each for name in features for each in columns.as_numbers(name)]
-    if both := [name for name in [*features, *inputs] if name in names or name in targets]:
+    if both := sorted(behind(inputs, columns.derived) & {*names, *targets}):
         raise InputError(
             f"'{both[0]}' is both an input and the target. Name the column to predict with target."
         )

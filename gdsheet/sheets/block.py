@@ -338,12 +338,12 @@ class Block:
         if show_rate or problem.schedule or optimizer.shared:
             table = Columns(page, self.row, 1, left=2)
             if show_rate or problem.schedule:
-                rule = maths(problem.schedule, words) if problem.schedule else words("block.rate_note")
-                scope[RATE] = table.add(words("cell.rate"), rule, scope[RATE], "data", **self.style)
+                note = maths(problem.schedule, words) if problem.schedule else words("block.rate_note")
+                scope[RATE] = table.add(words("cell.rate"), note, scope[RATE], "data", **self.style)
             self._states(table, scope, {name: self.start.states[name] for name in optimizer.shared}, True)
             self.row = table.bottom + 2
 
-        free, frozen = np.flatnonzero(problem.free), np.flatnonzero(~problem.free)
+        free, frozen = np.flatnonzero(problem.free).tolist(), np.flatnonzero(~problem.free).tolist()
         table = Columns(page, self.row, len(free))
         table.add("", "", [problem.weights[i] for i in free], "label")
         scope[WEIGHT] = table.add_each(
@@ -362,11 +362,11 @@ class Block:
         new = table.add(
             words("cell.new_weight"), maths(rule, words), rule, "update", scope=scope, **self.style
         )
-        found = {int(i): new[place] for place, i in enumerate(free)}
+        found = {i: new[place] for place, i in enumerate(free)}
         for row, i in enumerate(frozen, table.bottom + 1):
             page.put(row, 1, problem.weights[i], "label")
             page.put(row, 3, words("block.frozen"), "note", align="right")
-            found[int(i)] = page.put(row, new.column, page.put(row, 2, self.weights[i], "weight"), "update")
+            found[i] = page.put(row, new.column, page.put(row, 2, self.weights[i], "weight"), "update")
         self.new_weights = [found[i] for i in range(len(problem.weights))]
         self.row = table.bottom + len(frozen) + 2
         page.sheet.together.append((top, self.row - 2))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ..graph.functions import below, choose, minimum
 from ..graph.node import Node
 from ..problem.optimizers import setting
-from ..tracer.rate import is_sensitive
+from ..tracer.sensitivity import is_sensitive
 from .charts import lay_charts
 from .data import lay_data
 from .draft import Draft
@@ -25,8 +25,6 @@ from .summary import reproducing_settings
 
 if TYPE_CHECKING:
     from ..run import Run
-
-_SENSITIVE_STEPS = 5_000
 
 
 def _gradients_in_use(draft: Draft, table: RunTable, steps: Steps, step: Node) -> dict[str, Sequence[Node]]:
@@ -70,6 +68,6 @@ def describe(run: Run) -> Book:
     lay_charts(draft, table, train, block)
     if draft.has_record:
         lay_watch(draft)
-    overview.lay_guide(is_sensitive(history, _SENSITIVE_STEPS))
+    overview.lay_guide(is_sensitive(history))
     book.sheets = draft.sheets()
     return book

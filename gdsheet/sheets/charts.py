@@ -139,14 +139,17 @@ def fit_chart(draft: Draft, run: RunTable, train: Examples, block: Block, name: 
     )
 
 
-def _frame(cells: Ref) -> tuple[float | None, float | None]:
-    """Start an axis at a round number under the data, where starting at 0 would squeeze it into a corner."""
-    low, high = cells.values.min(), cells.values.max()
-    if not 0 < (high - low) < 2 * low:
-        return None, None
+def round_limits(low: float, high: float) -> tuple[float, float]:
+    """Round numbers a little outside a range."""
     unit = 10.0 ** np.floor(np.log10(high - low))
     unit /= 2 if high - low < 3 * unit else 1
-    return float(np.floor(low / unit - 0.05) * unit), None
+    return float(np.floor(low / unit - 0.05) * unit), float(np.ceil(high / unit + 0.05) * unit)
+
+
+def _frame(cells: Ref) -> tuple[float | None, float | None]:
+    """Start an axis just under the data, where starting at 0 would squeeze it into a corner."""
+    low, high = cells.values.min(), cells.values.max()
+    return round_limits(low, high)[0] if 0 < high - low < 2 * low else None, None
 
 
 def _by_class(
@@ -168,6 +171,12 @@ def _by_class(
     return found
 
 
+def _round_shares(cells: Ref) -> np.ndarray:
+    """A grid's positions along one input, from a round number below the data to one above it."""
+    low, high = cells.values.min(), cells.values.max()
+    return (np.linspace(*round_limits(low, high), _GRID) - low) / (high - low)
+
+
 def boundary_chart(draft: Draft, run: RunTable, train: Examples, names: Sequence[str]) -> Chart:
     """A grid shaded by the class that the final model picks, under the data."""
     words, classes = draft.words, draft.problem.data.classes
@@ -179,8 +188,8 @@ def boundary_chart(draft: Draft, run: RunTable, train: Examples, names: Sequence
     table = draft.workings(words("chart.data"), actual.rows.size)
     dots = [_by_class(table, name, actual, number, axes, spare) for number, name in enumerate(classes, 1)]
     table = draft.workings(words("chart.grid"), _GRID**2)
-    shares = np.linspace(-0.1, 1.1, _GRID)
-    spreads = zip(names, (np.repeat(shares, _GRID), np.tile(shares, _GRID)), strict=True)
+    first, second = (_round_shares(train.cells[raw(name)]) for name in names)
+    spreads = zip(names, (np.repeat(first, _GRID), np.tile(second, _GRID)), strict=True)
     inputs = {
         name: _between(table, words("chart.share"), train.cells[raw(name)], spread)
         for name, spread in spreads
@@ -193,8 +202,10 @@ def boundary_chart(draft: Draft, run: RunTable, train: Examples, names: Sequence
     ]
     series = [Series("", x.points, y.points, "shade", i) for i, (x, y) in enumerate(tiles)]
     series += [Series(classes[i], x.points, y.points, "dots", i) for i, (x, y) in enumerate(dots)]
-    titles = (with_unit(draft, name) for name in names)
-    return Chart(words("chart.boundary"), *titles, tuple(series), NOWHERE, False, *map(_frame, plane))  # type: ignore[arg-type]
+    across, up = (with_unit(draft, name) for name in names)
+    # The shading ends where the grid does.
+    x_limits, y_limits = (round_limits(v.min(), v.max()) for v in (train.cells[raw(n)].values for n in names))
+    return Chart(words("chart.boundary"), across, up, tuple(series), NOWHERE, False, x_limits, y_limits)
 
 
 def scatter_chart(draft: Draft, train: Examples) -> Chart:

@@ -7,7 +7,7 @@ from ..graph.node import Node, substitute
 from ..problem.formulas import weight
 from ..problem.linear import in_original_units, lines_of, original_weights
 from ..problem.optimizers import setting
-from ..tracer.stopping import WINDOW, far_above, settled
+from ..tracer.stopping import WINDOW, at_rest, far_above, settled
 from ..version import __version__
 from .data import Examples, with_unit
 from .draft import ORDER, TOP, Draft
@@ -16,13 +16,14 @@ from .functions import index, is_error
 from .judging import Judging
 from .model import Allowed, Role
 from .page import Columns, Content, Page
-from .refs import Ref, stacked
+from .refs import Ref, across, stacked
 from .run_table import RunTable
 from .summary import as_toml, problem_in_words, reproducing_settings
 
 SPAN = 6  # columns of text and tables; the charts stand to their right
 _BELOW_ONE = ("momentum", "beta1", "beta2", "alpha", "tolerance")
 _LEGEND: tuple[Role, ...] = ("input", "weight", "forward", "backward", "update", "recorded")
+_MOST_TERMS = 120  # the intercept in original units has a term for each input
 _LONGEST_SETTINGS = 1_500
 
 
@@ -72,14 +73,15 @@ def live_status(draft: Draft, run: RunTable) -> Node:
         return choose(equal(draft.changed, 0), as_traced, said["unknown"])
     verdict = said["exact" if exact else "finished"]
     if not exact and len(run.marks) > WINDOW:
-        calm = settled(
-            whole[0],
-            whole[-WINDOW - 1 :].down,
-            whole[-WINDOW - 1],
-            whole[-1],
-            draft.cells[setting("tolerance")],
+        tolerance = draft.cells[setting("tolerance")]
+        calm = settled(whole[0], whole[-WINDOW - 1 :].down, whole[-WINDOW - 1], whole[-1], tolerance)
+        origin, before, now = (
+            across([cells[int(k)] for cells in run.weights]) for k in run.marks[[0, -2, -1]]
         )
-        verdict = choose(all_of(calm, below(0, draft.cells[setting("rate")])), said["converged"], verdict)
+        still = at_rest(origin, before, now, tolerance)
+        verdict = choose(
+            all_of(calm, still, below(0, draft.cells[setting("rate")])), said["converged"], verdict
+        )
     verdict = choose(
         is_error(whole[-1]),
         said["diverged"],
@@ -224,7 +226,8 @@ class Overview:
             cells = [self.page.put(table.first + i, place, content, "result" if live else "recorded", values=value)
                      for i, (content, value) in enumerate(zip(contents, values, strict=True))]  # fmt: skip
             columns[words("overview.least_squares")] = stacked(cells)
-        formulas = in_original_units(draft.problem, self.lines, draft.scaling) if draft.scaling else None
+        short = draft.scaling and all(len(line.terms) <= _MOST_TERMS for line in self.lines)
+        formulas = in_original_units(draft.problem, self.lines, draft.scaling) if short else None
         found = []
         for header, strip in columns.items() if formulas else ():
             scope = {weight(name): strip[i] for i, name in enumerate(names)}
@@ -262,7 +265,7 @@ class Overview:
             words("data.picked"), "", list(data.classes), "label"
         )
         examples = Examples(draft, draft.workings(words("overview.predict"), len(self.new)))
-        examples.read({name: [*cells] for name, cells in typed.items()}, "data", data.inputs)
+        examples.read({name: list[Node](cells) for name, cells in typed.items()}, "data", data.inputs)
         examples.scale(data.inputs)
         examples.predict(weights, words("common.final"))
 

@@ -1,6 +1,7 @@
 """The Run sheet: a row for each step, or for each checkpoint."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -138,7 +139,7 @@ class RunTable:
             n for n in cells_under([optimizer.new_weight]) if compact or cell_name(n, words) in kept
         ]
         if compact:
-            given = {setting(name): value for name, value in problem.numbers.items()}
+            given: dict[Node, Any] = {setting(name): value for name, value in problem.numbers.items()}
             given |= {symbol("state", name): values[:-1] for name, values in kept.items()}
             given |= {WEIGHT: history.weights[:-1], GRADIENT: history.at(self.steps[:-1])[1]}
             for node, values in zip(self.parts, evaluate_all(self.parts, given), strict=True):

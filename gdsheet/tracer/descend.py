@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..lesson.values import BOUND
 from ..problem import Problem
 from .kernel import Kernel
-from .stopping import WINDOW, Length, is_far_above, settled_at
+from .stopping import WINDOW, Length, converged_at, is_far_above
 
 Progress = Callable[[int, int], None]
 Status = Literal["converged", "finished", "diverged"]
@@ -82,7 +82,7 @@ def _leading(good: np.ndarray) -> int:
     return len(good) if good.all() else int(good.argmin())
 
 
-def _rates(problem: Problem, rate: float, first: int, count: int) -> float | np.ndarray:
+def rates_from(problem: Problem, rate: float, first: int, count: int) -> float | np.ndarray:
     if problem.schedule is None:
         return rate
     rates = problem.rates(rate, np.arange(first, first + count))
@@ -94,52 +94,65 @@ def _rates(problem: Problem, rate: float, first: int, count: int) -> float | np.
     return rates[:fine]
 
 
+class _Watch:
+    """Follows the whole loss at the start of each epoch, and says when to stop."""
+
+    def __init__(self, problem: Problem, tolerance: float | None, gives_up: bool) -> None:
+        self.problem, self.tolerance, self.gives_up = problem, tolerance, gives_up
+        self.losses = [np.empty(0)]
+        self.start = self.recent = np.empty((0, len(problem.weights) + 1))
+
+    def first_stop(self, weights: np.ndarray, losses: np.ndarray) -> int | None:
+        """Take in some more epochs. Returns the place of the first at which the run is over."""
+        self.losses.append(losses)
+        if not len(losses):
+            return None
+        if not len(self.start):
+            self.start = np.append(weights[0], losses[0])
+        stops = ~(np.abs(losses) <= BOUND)
+        if self.gives_up:
+            stops |= is_far_above(self.start[-1], losses, _HOPELESS)
+        if self.tolerance is not None:
+            self.recent = np.concatenate([self.recent[-WINDOW:], np.column_stack([weights, losses])])
+            stops |= converged_at(self.start, self.recent, self.tolerance)[-len(losses) :]
+        return int(stops.argmax()) if stops.any() else None
+
+
 def descend(
     kernel: Kernel, rate: float, length: Length, progress: Progress | None = None, give_up: bool = False
 ) -> History:
-    """Run until `length` is reached, the loss settles or a number passes the bound."""
-    problem, width = kernel.problem, kernel.state_width
-    count, per_epoch = len(problem.weights), problem.batches.per_epoch
-    largest = max(1, min(_CHUNK_NUMBERS // max(kernel.width, problem.batches.size * (per_epoch > 1)),
-                         _CHUNK_WORK // (count * problem.batches.size)))  # fmt: skip
-    watched = give_up or length.tolerance is not None
+    """Run until `length` is reached, the loss settles or a number passes the bound.
+
+    With `give_up`, a hopeless run of exact length ends early too.
+    """
+    problem, width, batches = kernel.problem, kernel.state_width, kernel.problem.batches
+    count, per_epoch = len(problem.weights), batches.per_epoch
+    numbers = max(kernel.width, batches.size * (batches.seed is not None))
+    largest = max(1, min(_CHUNK_NUMBERS // numbers, _CHUNK_WORK // (count * batches.size)))
+    watch = _Watch(problem, length.tolerance, give_up or length.tolerance is not None)
     states, kept = [kernel.start[None]], [np.empty((0, count + 1))]
-    losses: list[np.ndarray] = []  # at the start of each epoch
-    recent, done, broke, converged = np.empty(0), 0, False, False
-    while done < length.steps and not (broke or converged):
-        size = min(
-            largest, length.steps - done, max(WINDOW * 3, per_epoch, done // 4) if watched else largest
-        )
-        rates = _rates(problem, rate, done, size)
+    done, broke, stop = 0, False, None
+    while done < length.steps and not broke and stop is None:
+        # Steps past a stop are wasted, so a run that may stop goes in chunks that grow with it.
+        wanted = max(WINDOW * 3, per_epoch, done // 4) if watch.gives_up else largest
+        size = min(largest, wanted, length.steps - done)
+        rates = rates_from(problem, rate, done, size)
         size = size if isinstance(rates, float) else len(rates)
         record = kernel.run(states[-1][-1], done, size, rates)
         fine = (np.abs(record[:, :count]) <= BOUND).all(1) & np.isfinite(record[:, count:]).all(1)
         record = record[: _leading(fine)]
-        broke = len(record) < size
 
         starts = np.arange(-done % per_epoch, len(record), per_epoch)
-        if problem.batches.whole:
-            new = record[:, -1]
-        else:
-            new = problem.losses(np.concatenate([states[-1][-1:, :count], record[:, :count]])[starts])
-        losses.append(new)
+        weights = np.where(starts[:, None] > 0, record[starts - 1, :count], states[-1][-1, :count])
+        stop = watch.first_stop(weights, record[:, -1] if batches.whole else problem.losses(weights))
         states.append(record[:, :width])
         kept.append(record[:, width:] if kernel.keeps_gradients else kept[0])
-        end = len(record)
-        if len(new):
-            start, recent = losses[0][0], np.concatenate([recent[-WINDOW:], new])
-            bad = ~(np.abs(new) <= BOUND)
-            stops = bad | (is_far_above(start, new, _HOPELESS) if watched else False)
-            if length.tolerance is not None:
-                stops |= settled_at(start, recent, length.tolerance)[-len(new) :]
-            if stops.any():
-                end, last = int(starts[stops.argmax()]), stops.argmax()
-                broke, converged = bool(bad[last]), True
-        done += end
+        broke = stop is None and len(record) < size
+        done += len(record) if stop is None else int(starts[stop])
         if progress:
             progress(done, length.steps)
-    return _finish(kernel, rate, length, np.concatenate(states)[: done + 1], np.concatenate(kept),
-                   np.concatenate([*losses, []]), broke)  # fmt: skip
+    trail, losses = np.concatenate(states)[: done + 1], np.concatenate(watch.losses)
+    return _finish(kernel, rate, length, trail, np.concatenate(kept), losses, broke)
 
 
 def _finish(
@@ -176,7 +189,9 @@ def _finish(
     status: Status = "finished"
     if broke or is_far_above(losses[0], losses[-1]):
         status = "diverged"
-    elif length.tolerance is not None and settled_at(losses[0], losses[-WINDOW - 1 :], length.tolerance)[-1]:
-        status = "converged"
+    elif length.tolerance is not None:
+        ends = np.column_stack([trail[marks[-WINDOW - 1 :], : len(problem.weights)], losses[-WINDOW - 1 :]])
+        if converged_at(np.append(problem.start, losses[0]), ends, length.tolerance)[-1]:
+            status = "converged"
     gradients = np.concatenate([kept[:steps], final[1][None]]) if kernel.keeps_gradients else None
     return History(problem, rate, length, trail[: steps + 1], gradients, marks, losses, status, broke)

@@ -34,7 +34,7 @@ class Kernel:
     that led there: worked out again, they could differ in the last bit, and `sign` would magnify that.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, scalar: bool | None = None) -> None:
         self.problem, optimizer, count = problem, problem.optimizer, len(problem.weights)
         self.state_width = count * (1 + len(optimizer.states)) + len(optimizer.shared)
         self.keeps_gradients = problem.batches.size > 1 or problem.batches.whole
@@ -42,9 +42,9 @@ class Kernel:
         self.fresh = (f"t{i}" for i in counter())
         self.names: dict[Node, str] = {RATE: "rate", COUNT: "count"}
         self.names |= {setting(name): f"({value!r})" for name, value in problem.numbers.items()}
-        self.scalar = self._floats_are_faster()
+        self.scalar = self._floats_are_faster() if scalar is None else scalar
         source = self._scalar_source() if self.scalar else self._array_source()
-        namespace = dict(NAMESPACE, free=problem.free, penalized=problem.penalized * 1.0)
+        namespace: dict[str, Any] = dict(NAMESPACE, free=problem.free, penalized=problem.penalized * 1.0)
         exec("\n".join(["def loop(batches, rate, state, keep):", *_indent(source)]), namespace)
         self.loop: Callable[..., None] = namespace["loop"]
         self.examples = self._examples()

@@ -1,7 +1,6 @@
 """Finding a round learning rate that works, by trial."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -83,7 +82,7 @@ def find_rate(kernel: Kernel, length: Length) -> float:
 
 def _first_that_works(kernel: Kernel, index: int, length: Length, progress: Progress | None) -> History:
     """A whole run at this rung or, if it proves unsteady in the long run, at the best of a few below."""
-    runs = []
+    runs: list[History] = []
     for lower in range(_RETRIES):
         run = descend(kernel, _rung(index - lower * (lower + 1) // 2), length, progress, give_up=True)
         if runs and runs[0].status != "diverged" and run.losses[-1] >= runs[0].losses[-1]:
@@ -108,12 +107,3 @@ def working_rate(history: History) -> float | None:
     index = min(_rung_below(find_rate(kernel, history.length) * 1.5), _rung_below(history.rate))
     run = _first_that_works(kernel, index, history.length, None)
     return run.rate if run.status != "diverged" and run.losses[-1] <= run.losses[0] else None
-
-
-def is_sensitive(history: History, steps: int) -> bool:
-    """Whether the first `steps` magnify a change in the last bit, so that other programs' numbers drift."""
-    steps, problem = min(steps, history.steps), history.problem
-    nudged = replace(problem, start=problem.start * (1 + 2e-15))
-    other = descend(Kernel(nudged), history.rate * (1 + 2e-15), Length(steps)).weights
-    ours = history.weights[: len(other)]
-    return bool((np.abs(other - ours) > 1e-9 * np.maximum.accumulate(np.abs(ours).max(1))[:, None]).any())

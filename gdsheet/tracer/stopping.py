@@ -6,7 +6,19 @@ import numpy as np
 
 from ..errors import InputError
 from ..graph.evaluate import evaluate
-from ..graph.functions import absolute, all_of, at_most, below, choose, equal, highest, lowest, maximum, sqrt
+from ..graph.functions import (
+    absolute,
+    all_of,
+    at_most,
+    below,
+    choose,
+    equal,
+    highest,
+    lowest,
+    maximum,
+    sqrt,
+    total,
+)
 from ..graph.node import Node, symbol
 from ..limits import MAX_KEPT, MAX_STEPS
 from ..problem import Problem
@@ -56,21 +68,38 @@ def settled(start: Node, window: Node, first: Node, last: Node, tolerance: Node)
     )
 
 
+def at_rest(origin: Node, before: Node, now: Node, tolerance: Node) -> Node:
+    """Whether the weights have all but stopped, from an epoch `before` to `now`.
+
+    A rate on the edge of stability bounces between points of equal loss, which settles the loss alone.
+    """
+    size = total(absolute(now) + absolute(origin))
+    return at_most(total(absolute(now - before)), sqrt(sqrt(tolerance)) * size)
+
+
 def far_above(start: Node, last: Node, times: float = 10) -> Node:
     return below(start + times * choose(equal(start, 0), 1, absolute(start)), last)
 
 
-_START, _WINDOW, _FIRST, _LAST, _TOLERANCE = (symbol("stop", name) for name in "swflt")
-_SETTLED = settled(_START, _WINDOW, _FIRST, _LAST, _TOLERANCE)
+_START, _WINDOW, _FIRST, _LAST, _TOLERANCE, _ORIGIN, _BEFORE, _NOW = (
+    symbol("stop", name) for name in "swfltobn"
+)
+_CONVERGED = all_of(
+    settled(_START, _WINDOW, _FIRST, _LAST, _TOLERANCE), at_rest(_ORIGIN, _BEFORE, _NOW, _TOLERANCE)
+)
 
 
-def settled_at(start: float, losses: np.ndarray, tolerance: float) -> np.ndarray:
-    """For each of these epochs' losses, whether the window that ends there has settled."""
-    found = np.zeros(len(losses), bool)
-    if len(losses) > WINDOW:
-        windows = np.lib.stride_tricks.sliding_window_view(losses, WINDOW + 1)
-        given = {_START: start, _WINDOW: windows, _FIRST: windows[:, :1], _LAST: windows[:, -1:]}
-        found[WINDOW:] = evaluate(_SETTLED, given | {_TOLERANCE: tolerance})[:, 0]
+def converged_at(start: np.ndarray, epochs: np.ndarray, tolerance: float) -> np.ndarray:
+    """For each of a stretch of epochs, whether the run has converged by then.
+
+    Like `start`, each row of `epochs` is the weights and then the loss.
+    """
+    found = np.zeros(len(epochs), bool)
+    if len(epochs) > WINDOW:
+        windows = np.lib.stride_tricks.sliding_window_view(epochs[:, -1], WINDOW + 1)
+        given = {_START: start[-1], _WINDOW: windows, _FIRST: windows[:, :1], _LAST: windows[:, -1:]}
+        given |= {_ORIGIN: start[:-1], _BEFORE: epochs[WINDOW - 1 : -1, :-1], _NOW: epochs[WINDOW:, :-1]}
+        found[WINDOW:] = evaluate(_CONVERGED, given | {_TOLERANCE: tolerance})[:, 0]
     return found
 
 

@@ -35,7 +35,7 @@ def languages() -> list[str]:
 
 
 def _flatten(tables: Mapping[str, Any]) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for name, table in tables.items():
         found |= (
             {f"{name}.{key}": text for key, text in table.items()}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gdsheet.errors import InputError
-from gdsheet.files import AnyPath, check_writable
+from gdsheet.files import AnyPath, check_writable, is_among
 from gdsheet.xlsx.record import is_unedited, read_record
 
 
@@ -28,7 +28,7 @@ def check_output(path: AnyPath, *, force: bool = False, inputs: Iterable[AnyPath
 
 
 def _worth_keeping(path: Path, inputs: Iterable[AnyPath]) -> str | None:
-    if any(os.path.exists(source) and path.samefile(source) for source in inputs):
+    if is_among(path, inputs):
         return "is one of the inputs"
     try:
         record = read_record(path)
