@@ -7,14 +7,18 @@ from .errors import InputError
 from .version import __version__
 
 if TYPE_CHECKING:
+    from .auditing import audit
     from .lesson.templates import new, templates
+    from .recorder import Recorder
     from .run import Run, trace
 
-__all__ = ["InputError", "Run", "__version__", "new", "templates", "trace"]
+__all__ = ["InputError", "Recorder", "Run", "__version__", "audit", "new", "templates", "trace"]
 
 # Loaded on first use, so that `gdsheet --help` does not wait for numpy.
 _HOMES = {
+    "Recorder": "recorder",
     "Run": "run",
+    "audit": "auditing",
     "new": "lesson.templates",
     "templates": "lesson.templates",
     "trace": "run",

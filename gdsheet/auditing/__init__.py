@@ -1,0 +1,11 @@
+"""Audits of someone else's gradients.
+
+Formulas, a function, a log or a workbook become `Evidence`. `judge` compares it with our numbers, within
+error bounds from `ball`. `causes` puts faults into the problem until one gives their numbers.
+"""
+
+from .entry import audit
+from .marking import likely_causes
+from .report import Difference, Finding, Report
+
+__all__ = ["Difference", "Finding", "Report", "audit", "likely_causes"]

@@ -1,0 +1,156 @@
+"""Finding the cause: a hypothesis is named only if it reproduces their numbers."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..graph.node import ZERO
+from ..problem import Problem
+from ..words import Words
+from . import faults_of_data as data
+from . import faults_of_graph as graph
+from . import faults_of_results as results
+from . import fitted
+from .faults_of_update import of_update
+from .hypothesis import Fit, Hypothesis, Trial
+from .judge import Comparison, Judgement, stated_update
+from .maths import Maths, widest
+from .updates import directions
+
+Candidate = Hypothesis | fitted.Family
+_MOST_NAMED = 3
+_SCREEN = 3  # points after the first wrong one on which everything is tried
+_CONFIRM, _CONFIRM_WORK = 1_000, 300_000  # points, and points × rows × width, on which survivors are
+_EARLY = 30
+_TOO_MUCH_WORK = 2_000_000
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """`complete` says that the sentences account for every wrong weight. With `either`, each does so alone."""
+
+    sentences: tuple[str, ...] = ()
+    complete: bool = False
+    either: bool = False
+
+
+def rounds_for(problem: Problem, trial: Trial) -> Iterator[Iterable[Candidate]]:
+    """Hypotheses from the likeliest to the most contrived. Scaling comes before any blame on the gradient."""
+    outputs = len(problem.data.targets)
+    factors = results.factors(problem.model.loss.summed, problem.batches.count, outputs)
+    scales = [hypothesis for hypothesis, _ in factors]
+    if problem.penalty is not ZERO:
+        scales += [Hypothesis(each.causes, Maths(problem, data=factor)) for each, factor in factors]
+    others = [
+        *data.scalings(problem),
+        *graph.chain_rule(problem),
+        *graph.input_factor(problem),
+        *data.penalties(problem),
+        *data.row_slips(problem),
+        *graph.backward_pass(problem),
+        *graph.in_turn(problem),
+        *graph.transposes(problem),
+        *of_update(problem),
+        *results.of_results(),
+        *results.mix_ups(trial, problem.weights),
+        *graph.other_losses(problem),
+    ]
+    yield [*(fitted.rate(problem)), *scales, *others]
+    yield [*fitted.of_results(trial), *fitted.of_settings(problem)]
+    # Two faults at once, of which one is a plain factor.
+    plain = [each for each, _ in factors if len(each.causes) < 3]
+    paired = (other.with_(scale) for other in others if other.maths or other.then for scale in plain)
+    yield (replace(each, contrived=True) for each in paired)
+
+
+def diagnose(judgement: Judgement, comparison: Comparison, words: Words) -> Diagnosis:
+    problem, evidence, span = judgement.reference.problem, judgement.evidence, comparison.span
+    # Faults that build up, such as a gradient never reset, can only be followed from the start.
+    start = 0 if comparison.first <= _EARLY * span else comparison.first - span
+    work = int(evidence.picks.sizes.max()) * widest(problem)
+    more = max(_SCREEN + 1, min(_CONFIRM, _CONFIRM_WORK // work) // span)
+
+    def trial(points: int) -> Trial:
+        window = np.arange(start, min(len(evidence), comparison.first + points * span))
+        reference = judgement.reference
+        if len(window) * work <= _TOO_MUCH_WORK:
+            reference.refine(window[~reference.exact[window]])
+        if comparison.stage != "update":
+            return Trial(comparison.stage, evidence[window], comparison.ours[window])
+        applied, update = reference.applied(), stated_update(problem)
+        state = directions(problem.optimizer, evidence[:start], applied[:start], {})[1]
+        any_rate = update.rate is None and start == 0
+        return Trial("update", evidence[window], applied[window], replace(update, rate=comparison.rate), state,
+                     span, any_rate)  # fmt: skip
+
+    screen = trial(_SCREEN)
+    affordable = span == 1 or len(screen.evidence) * work <= _TOO_MUCH_WORK
+    rounds = (
+        (each for each in candidates if affordable or isinstance(each, fitted.Family) or not each.maths)
+        for candidates in rounds_for(problem, screen)
+    )
+    return search(screen, trial(more), rounds, problem.weights, words)
+
+
+def search(
+    screen: Trial, trial: Trial, rounds: Iterable[Iterable[Candidate]], names: Sequence[str], words: Words
+) -> Diagnosis:
+    """Try every hypothesis on `screen`, and those that explain anything there on the longer `trial`."""
+    wrong, fits, found = np.asarray(trial.bad.any(0)), list[tuple[Hypothesis, Fit]](), Diagnosis()
+    for candidates in rounds if wrong.any() else ():
+        for each in candidates:
+            if isinstance(each, fitted.Family):
+                hypothesis = each.best(trial) if each.best(screen) or screen.bad.sum() < 3 else None
+            else:
+                hypothesis = each if _promising(screen, each) else None
+            if hypothesis:
+                fits.append((hypothesis, trial.fit(hypothesis)))
+        found = _choose(fits, wrong, names, lambda h: [c.say(words, trial.stage) for c in h.causes], words)
+        if found.complete:
+            break
+    return found
+
+
+def _promising(screen: Trial, hypothesis: Hypothesis) -> bool:
+    if screen.stage not in hypothesis.stages:
+        return False
+    fit = screen.fit(hypothesis)
+    return bool((fit.always | fit.when_wrong)[screen.bad.any(0)].any())
+
+
+def _choose(
+    fits: list[tuple[Hypothesis, Fit]],
+    wrong: np.ndarray,
+    names: Sequence[str],
+    say: Callable[[Hypothesis], list[str]],
+    words: Words,
+) -> Diagnosis:
+    # Best is a fault that gives every number, the right ones too. Those of one kind are named once.
+    kinds: dict[str, Hypothesis] = {}
+    for hypothesis, fit in fits:
+        if fit.always.all():
+            kinds.setdefault("factor" if _is_factor(hypothesis) else hypothesis.causes[0].key, hypothesis)
+    if len(kinds) > 1:
+        kinds.pop("misplaced", None)  # it describes what the others explain
+    if kinds:
+        named = [" ".join(say(each)) for each in list(kinds.values())[:_MOST_NAMED]]
+        return Diagnosis(tuple(named), True, len(named) > 1)
+    # Otherwise faults that reach only some weights, and then those that strike only at some steps.
+    left, sentences = wrong.copy(), []
+    for always in (True, False):
+        reach = [(each, fit.always if always else fit.when_wrong) for each, fit in fits]
+        while reach and (best := max(reach, key=lambda pair: (pair[1] & left).sum()))[1][left].any():
+            covered = np.flatnonzero(best[1] & left)
+            sentence = " ".join(say(best[0]))
+            if len(covered) < len(wrong):
+                listed = ", ".join(names[i] for i in covered[:8]) + ", …" * (len(covered) > 8)
+                sentence = words("audit_note.only_for", weights=listed, cause=sentence)
+            sentences.append(sentence if always else words("audit_note.only_sometimes", cause=sentence))
+            left[covered] = False
+    # A different story for each of many weights is coincidence.
+    return Diagnosis(tuple(sentences), not left.any()) if len(sentences) <= _MOST_NAMED else Diagnosis()
+
+
+def _is_factor(hypothesis: Hypothesis) -> bool:
+    return hypothesis.causes[0].key in results.FACTORS

@@ -1,0 +1,138 @@
+"""`audit`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from ..errors import InputError
+from ..lesson import Lesson, Settings, Source, load_lesson
+from ..problem import Problem, build_problem
+from ..words import Words, load_words
+from .ball import SINGLE
+from .causes import diagnose
+from .divergence import as_they_ran_it, why_it_diverges
+from .evidence import Evidence
+from .formulas import parse_gradients, try_formulas
+from .function import file_of, load_function, try_function
+from .judge import Judgement
+from .log import read_log
+from .points import short_run, trial_points
+from .report import Report
+from .verdict import fairest, finding_of, partial_notes
+
+if TYPE_CHECKING:
+    from ..graph.node import Node
+    from ..sheets.model import Book
+
+Gradient = str | Path | Mapping[str, str] | Callable[..., Any]
+Cells = str | Sequence[str]
+
+
+def audit(
+    source: Source = None,
+    *,
+    gradient: Gradient | None = None,
+    log: Any = None,
+    workbook: str | os.PathLike[str] | None = None,
+    weight_cells: Cells | None = None,
+    loss_cell: str | None = None,
+    gradient_cells: Cells | None = None,
+    engine: str | None = None,
+    **settings: Unpack[Settings],
+) -> Report:
+    """Find the first wrong number in someone's gradient descent, and its cause.
+
+    `source` and the settings are a lesson, as for `trace`: what they meant to compute. Give one of:
+
+    Args:
+        gradient: Each row's contribution as formulas, or a function `grad(w, X, y)`, or "file.py:grad".
+        log: A CSV file, a DataFrame or a `Recorder`, with a row for each step.
+        workbook: A spreadsheet of their own, with `weight_cells`, `loss_cell` and `gradient_cells`. It needs no
+            lesson. `engine` recalculates it: "ironcalc" or "libreoffice".
+
+    >>> audit("house-prices", gradient="a=error, b=error").weights
+    ['b']
+    """
+    if sum(each is not None for each in (gradient, log, workbook)) != 1:
+        raise InputError("Say what to audit with exactly one of --gradient, --log and --workbook.")
+    with np.errstate(all="ignore"):
+        if workbook is not None:
+            from .handmade import audit_workbook
+
+            words = load_words(settings.pop("language", "en"))  # type: ignore[arg-type]
+            if source is not None or settings:
+                raise InputError(
+                    "A workbook is audited against its own loss cell. Leave out the lesson and settings."
+                )
+            return audit_workbook(Path(workbook), weight_cells, loss_cell, gradient_cells, engine, words)
+        if any(each is not None for each in (weight_cells, loss_cell, gradient_cells, engine)):
+            raise InputError("Cell addresses and an engine are used only with --workbook. Leave them out.")
+        return _audit_lesson(load_lesson(source, settings), gradient, log)
+
+
+def _audit_lesson(lesson: Lesson, gradient: Any, log: Any) -> Report:
+    problem = build_problem(lesson)
+    words = load_words(problem.settings.get("language", "en"))
+    formulas: dict[str, Node] = {}
+    readings: list[Evidence]
+    if log is not None:
+        judgement = fairest(problem, read_log(problem, log, words), words)
+        diverging, file = as_they_ran_it(judgement), Path(log) if isinstance(log, str | os.PathLike) else None
+    else:
+        file = file_of(gradient)
+        function = load_function(gradient) if file else gradient
+        formulas = {} if callable(function) else parse_gradients(problem, gradient)
+        run = short_run(problem)
+        if formulas:
+            readings = try_formulas(problem, formulas, trial_points(run), words)
+        else:
+            readings = [try_function(problem, function, trial_points(run))]
+        judgement = fairest(problem, readings, words)
+        diverging = problem if run.status == "diverged" else None
+    checked = {stage: each.judged for stage, each in judgement.comparisons.items()}
+    if not any(checked.values()):
+        raise InputError(
+            "There is nothing to check. Give gradients of weights that are not frozen, or log the loss, the "
+            "gradients or every step's weights from the start."
+        )
+    failures = judgement.failures
+    diagnoses = [diagnose(judgement, each, words) for each in failures]
+    return Report(
+        str(problem.settings.get("title", lesson.name)),
+        tuple(
+            finding_of(c, judgement.evidence, problem.weights, d)
+            for c, d in zip(failures, diagnoses, strict=True)
+        ),
+        checked,
+        "float32" if judgement.evidence.eps >= SINGLE else "float64",
+        (*partial_notes(diagnoses, words), *_notes(problem, judgement, words)),
+        words,
+        partial(_describe, judgement, formulas),
+        (*lesson.files, *([file] if file else [])),
+        (why_it_diverges(diverging, words),) if diverging and not failures else (),
+    )
+
+
+def _notes(problem: Problem, judgement: Judgement, words: Words) -> list[str]:
+    evidence, notes = judgement.evidence, list(judgement.evidence.notes)
+    update = judgement.comparisons.get("update")
+    if update and update.rate and "rate" not in problem.settings:
+        notes.append(words("audit_note.rate", rate=f"{update.rate.value:.6g}"))
+    stated = np.isin(problem.weights, list(problem.settings.get("start", ())))
+    gap = np.abs(evidence.weights.value[0] - problem.start) - SINGLE * np.abs(problem.start)
+    if evidence.steps[0] == evidence.origin and (gap > evidence.weights.radius[0])[stated].any():
+        notes.append(words("audit_note.start"))
+    return notes
+
+
+def _describe(judgement: Judgement, formulas: Mapping[str, Node], report: Report) -> Book:
+    from .book import describe
+
+    with np.errstate(all="ignore"):
+        return describe(report, judgement, formulas)

@@ -1,0 +1,224 @@
+"""Faults in the calculus. Each gives one operation of the model's own graph a wrong derivative, or edits the
+gradient's graph, and leaves the rest to the same backpropagation that gives the right answer.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from ..graph.functions import (
+    ACTIVATIONS,
+    CALLABLE,
+    GATE,
+    POWER,
+    RELU,
+    SIGMOID,
+    TANH,
+    WHOLE_POWERS,
+    mean,
+    power,
+)
+from ..graph.layers import BACKWARD, LAYER, MATRIX, OUTER, STACK, unit_sum
+from ..graph.node import CONST, MULTIPLY, Node, Op, add_up, make, reached, rebuild, substitute, walk
+from ..problem import Problem
+from ..problem.losses import LOSSES
+from ..problem.optimizers import setting
+from .evidence import Stage
+from .faults_of_results import reorder
+from .hypothesis import SLOPES, Hypothesis, fault
+from .maths import Maths, updated
+
+_ONES = Op("np.ones_like({0})")
+_NOT_TRANSPOSED = Op("{0}@{1}")
+_NAMES = {op: name for name, op in CALLABLE.items() if name not in ("min", "max", "floor")}
+_SINGLY = 6  # how many uses of one function are also tried one at a time
+_ONE_BY_ONE = 16  # weights; past this, only whole layers take turns
+Back = Callable[..., Sequence[Node | None]]
+
+
+def _with_loss(problem: Problem, row_loss: Node, **changes: Any) -> Problem:
+    return replace(problem, model=replace(problem.model, row_loss=row_loss, **changes))
+
+
+def _with_ops(problem: Problem, ops: dict[Node, Op]) -> Maths:
+    """The model with other operations at some of its nodes."""
+    new: dict[Node, Node] = {}
+    for node in walk([problem.model.row_loss], problem.model.groups):
+        args = [new.get(arg, arg) for arg in node.args]
+        new[node] = make(ops[node], *args, units=node.units) if node in ops else rebuild(node, args)
+    return Maths(_with_loss(problem, new[problem.model.row_loss]))
+
+
+def _with_back(problem: Problem, nodes: Sequence[Node], back: Back) -> Maths:
+    return _with_ops(problem, {node: replace(node.op, back=back) for node in nodes})
+
+
+def _with_gradients(problem: Problem, swaps: dict[Node, Node]) -> Maths:
+    """The gradient with nodes swapped in its backward pass alone."""
+    forward = {node: node for node in _forward(problem) if node.args}
+    model = replace(problem.model)
+    vars(model)["gradients"] = [substitute(node, forward | swaps) for node in problem.model.gradients]
+    return Maths(replace(problem, model=model))
+
+
+def _forward(problem: Problem) -> list[Node]:
+    """The model's own nodes, without its loss."""
+    model = problem.model
+    return walk([out.error for out in model.outputs] or [model.row_loss], model.groups)
+
+
+def _learning(problem: Problem) -> list[Node]:
+    """Those of them that depend on a weight."""
+    order = _forward(problem)
+    live = reached(order, problem.model.groups)
+    return [node for node in order if node in live]
+
+
+def _slope(op: Op, d: Node, out: Node, x: Node) -> Sequence[Node | None]:
+    assert op.back
+    return op.back(d, out, x)
+
+
+def chain_rule(problem: Problem) -> Iterator[Hypothesis]:
+    nodes = _learning(problem)
+    for op, name in _NAMES.items():
+        uses = [node for node in nodes if node.op is op]
+        if not uses:
+            continue
+        backs: list[tuple[str, Back]] = [
+            ("relu_mask" if op is RELU else "no_derivative", lambda d, out, x: (d,))
+        ]
+        if op in (SIGMOID, TANH):
+            backs.append(("derivative_of_output", lambda d, out, x, op=op: _slope(op, d, make(op, out), out)))
+            backs.append(("derivative_of_input", lambda d, out, x, op=op: _slope(op, d, x, x)))
+        if op is TANH:
+            backs.append(("tanh_square", lambda d, out, x: (d * (1 - out),)))
+        if op is RELU:
+            backs.append(("relu_on_delta", lambda d, out, x: (make(GATE, d, d),)))
+        if op not in (SIGMOID, TANH):
+            backs.append(("value_for_derivative", lambda d, out, x: (d * out,)))
+        # All of them, the hidden ones, and each alone.
+        for some in dict.fromkeys(map(tuple, [uses, uses[:-1] or uses, *([use] for use in uses[:_SINGLY])])):
+            for key, back in backs if len(some) >= len(uses) - 1 else backs[:1]:
+                yield fault(key, _with_back(problem, some, back), stages=SLOPES, function=name)
+        hidden = [
+            use for use in uses if not any(out.prediction.args[0] is use for out in problem.model.outputs)
+        ]
+        for other_name, other in ACTIVATIONS.items() if name in ACTIVATIONS and hidden else ():
+            if other is not op and other.back:
+                values: dict[str, Any] = {"function": name, "other": other_name}
+                yield fault(
+                    "other_derivative", _with_back(problem, hidden, other.back), stages=SLOPES, **values
+                )
+                yield fault("other_activation", _with_ops(problem, dict.fromkeys(hidden, other)), **values)
+    exponents = {op: n for n, op in WHOLE_POWERS.items()}
+    if powers := [node for node in nodes if node.op in exponents]:
+        ops = {
+            node: replace(node.op, back=lambda d, out, x, n=exponents[node.op]: (d * power(x, n - 1),))
+            for node in powers
+        }
+        yield fault("power_rule", _with_ops(problem, ops), stages=SLOPES)
+    if powers := [node for node in nodes if node.op is POWER]:
+        no_log = _with_back(problem, powers, lambda d, out, x, n: (d * n * power(x, n - 1), d * out))
+        yield fault("no_logarithm", no_log, stages=SLOPES)
+
+
+def input_factor(problem: Problem) -> Iterator[Hypothesis]:
+    """What multiplies a weight is left out of its gradient, or is paired with every row's error."""
+    nodes = _learning(problem)
+    live, layers = set(nodes), [node for node in nodes if node.op is LAYER]
+    products = [node for node in nodes if node.op is MULTIPLY and all(a.op is not CONST for a in node.args)]
+
+    def edited(change: Callable[[Node], Node], dropped: Callable[[Node, Node], bool]) -> Maths:
+        def of_product(d: Node, out: Node, a: Node, b: Node) -> tuple[Node, Node]:
+            return d * (change(b) if dropped(a, b) else b), d * (change(a) if dropped(b, a) else a)
+
+        def of_layer(d: Node, out: Node, w: Node, x: Node, b: Node) -> tuple[Node, Node, Node]:
+            return make(OUTER, d, change(x)), make(BACKWARD, w, d, units=x.units), d
+
+        ops = {node: replace(MULTIPLY, back=of_product) for node in products}
+        return _with_ops(problem, ops | {node: replace(LAYER, back=of_layer) for node in layers})
+
+    given = set(_forward(problem)) - live
+    tests = [lambda own, other: other in given, lambda own, other: own in problem.model.groups]
+    for dropped in tests[: 2 if products else len(layers[:1])]:
+        yield fault("input_factor", edited(lambda x: make(_ONES, x), dropped), stages=SLOPES)
+    if problem.has_data and (products or layers):
+        averaged = edited(lambda x: make(_ONES, x) * mean(x), tests[0])
+        yield from broadcasts(averaged, SLOPES)
+
+
+def broadcasts(maths: Maths, stages: tuple[Stage, ...] = SLOPES) -> Iterator[Hypothesis]:
+    """`maths` averages over every pair of rows. Their code may have added the pairs up."""
+    if maths.problem.batches.count > 1:
+        base = maths.data or (lambda n: 1.0)
+        yield fault("broadcast", maths, stages=stages)
+        yield fault("broadcast", replace(maths, data=lambda n: base(n) * n), stages=stages)
+
+
+def backward_pass(problem: Problem) -> Iterator[Hypothesis]:
+    model = problem.model
+    stale = _with_gradients(problem, {group: updated(group) for group in model.groups})
+    if stale.problem.model.gradients != model.gradients:
+        yield fault("updated_backprop", stale, stages=SLOPES)
+    if model.outputs:
+        pooled = {out.error: mean(out.prediction) - out.actual for out in model.outputs}
+        yield from broadcasts(_with_gradients(problem, pooled))
+        yield fault("no_target", _with_gradients(problem, {o.error: o.prediction for o in model.outputs}),
+                    stages=SLOPES)  # fmt: skip
+    layers = [node for node in _learning(problem) if node.op is LAYER]
+    if square := [node for node in layers[1:] if node.units == node.args[1].units > 1]:
+
+        def back(d: Node, out: Node, w: Node, x: Node, b: Node) -> tuple[Node, Node, Node]:
+            return make(OUTER, d, x), make(_NOT_TRANSPOSED, w, d), d
+
+        yield fault("backward_transpose", _with_back(problem, square, back), stages=SLOPES)
+    if len(layers) > 1:
+        skip = _with_back(
+            problem, layers, lambda d, out, w, x, b: (make(OUTER, d, x), make(_ONES, x) * unit_sum(d), d)
+        )
+        yield fault("no_weight_factor", skip, stages=SLOPES)
+
+
+def transposes(problem: Problem) -> Iterator[Hypothesis]:
+    matrices = [place for group, place in problem.places.items() if group.op is MATRIX and min(place[1]) > 1]
+    for way in (1, -1) if matrices else ():
+        order = np.arange(len(problem.weights))
+        for span, shape in matrices:
+            order[span] = order[span].reshape(shape[::way]).T.ravel()
+        yield fault("transposed", None, reorder(order), stages=SLOPES)
+
+
+def in_turn(problem: Problem) -> Iterator[Hypothesis]:
+    """Weights updated one after another, in each likely order."""
+    count, groups = len(problem.weights), list(problem.places.items())
+    group = np.concatenate([np.full(span.stop - span.start, i) for i, (_, (span, _)) in enumerate(groups)])
+    bias = np.array([groups[i][0].op is STACK for i in group])
+    orders = [group, group // 2, bias * 1]
+    if count <= _ONE_BY_ONE:
+        orders += [np.arange(count), np.arange(count) + count * bias, np.arange(count) - count * bias]
+    orders += [-order for order in orders]
+    orders += [np.array(order) for order in permutations(range(count))] if count <= 4 else []
+    for turns in dict.fromkeys(tuple(np.unique(order, return_inverse=True)[1]) for order in orders):
+        if 0 < max(turns) <= 4 * _ONE_BY_ONE:
+            yield fault("in_turn", Maths(problem, turns=np.array(turns)), stages=SLOPES)
+
+
+def other_losses(problem: Problem) -> Iterator[Hypothesis]:
+    """Sums, means and factors of 2 are tried elsewhere, so one loss stands for each family."""
+    model = problem.model
+    names = ["mse", "mae", "huber"]
+    if model.outputs and problem.data.classes:
+        names.append("cross-entropy" if model.outputs[0].softmax else "log-loss")
+    own = "mse" if model.loss.name.endswith(("sse", "mse")) else model.loss.name
+    for name in names if model.outputs else ():
+        if name != own:
+            loss = LOSSES[name]
+            row_loss = add_up(unit_sum(loss.cost(out)) for out in model.outputs)
+            row_loss = substitute(row_loss, {setting("huber_delta"): make(CONST, data=1.0)})
+            yield fault(
+                "other_loss", Maths(_with_loss(problem, row_loss, loss=loss)), loss=name, own=model.loss.name
+            )

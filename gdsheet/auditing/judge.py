@@ -1,0 +1,108 @@
+"""Their numbers beside ours, stage by stage."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..problem import Problem
+from .ball import Ball, differ
+from .evidence import STAGES, Evidence, Stage
+from .reference import Reference
+from .updates import Update, in_spans, moves
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """One stage. Updates are compared as moves, over `span` steps at a time, at `rate`."""
+
+    stage: Stage
+    theirs: Ball
+    ours: Ball
+    span: int = 1
+    rate: Ball | None = None
+
+    @cached_property
+    def bad(self) -> np.ndarray:
+        return differ(self.theirs, self.ours)
+
+    @cached_property
+    def bad_points(self) -> np.ndarray:
+        return np.flatnonzero(self.bad.any(1)) * self.span
+
+    @property
+    def failed(self) -> bool:
+        return len(self.bad_points) > 0
+
+    @property
+    def first(self) -> int:
+        return int(self.bad_points[0])
+
+    @cached_property
+    def judged(self) -> int:
+        """At how many points a wrong number could have been seen."""
+        return int((self.theirs.given & np.isfinite(self.ours.radius)).any(1).sum()) * self.span
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    reference: Reference
+    comparisons: dict[Stage, Comparison]
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.reference.evidence
+
+    @property
+    def failures(self) -> list[Comparison]:
+        """The stages that failed, the earliest first."""
+        return sorted(
+            (each for each in self.comparisons.values() if each.failed), key=lambda each: each.first
+        )
+
+    @property
+    def wrong(self) -> int:
+        return sum(int(each.bad.sum()) for each in self.comparisons.values())
+
+
+def stated_update(problem: Problem) -> Update:
+    rate = problem.settings.get("rate")
+    return Update(problem, problem.optimizer, None if rate is None else Ball(float(rate), 0.0))
+
+
+def judge(problem: Problem, evidence: Evidence) -> Judgement:
+    # What their code gives for a frozen weight is never used.
+    evidence = replace(evidence, gradients=evidence.gradients.where(problem.free, Ball(np.nan, 0.0)))
+    reference = Reference(problem, evidence)
+    given = [stage for stage in STAGES if evidence.theirs(stage).given.any()]
+    return Judgement(reference, {stage: _settled(reference, stage) for stage in given})
+
+
+def _compare(reference: Reference, stage: Stage) -> Comparison:
+    evidence = reference.evidence
+    if stage != "update":
+        ours = reference.losses if stage == "loss" else reference.gradients
+        return Comparison(stage, evidence.theirs(stage), ours)
+    expected, rate = moves(stated_update(reference.problem), evidence, reference.applied(), {})
+    span = 1
+    single = found = Comparison(stage, evidence.moves, expected, span, rate)
+    while not found.failed and (span := span * 4) <= len(evidence):
+        found = Comparison(stage, *in_spans(evidence, expected, span), span, rate)
+    return found if found.failed else single
+
+
+def _settled(reference: Reference, stage: Stage) -> Comparison:
+    """A comparison whose first failure, if any, rests on no estimated bound."""
+    problem, quota = reference.problem, 256
+    remembers = stage == "update" and (bool(problem.optimizer.states) or "rate" not in problem.settings)
+    logged = stage == "update" and reference.evidence.gradients.given[:-1, problem.free].all()
+    while (found := _compare(reference, stage)).failed and not logged:
+        suspects = (found.bad_points[:, None] + np.arange(found.span)).ravel()
+        if reference.exact[suspects[: found.span]].all():
+            suspects, quota = np.arange(found.first if remembers else 0), len(reference.exact)
+        suspects = suspects[~reference.exact[suspects]][:quota]
+        if not len(suspects):
+            break
+        reference.refine(suspects)
+        quota *= 8
+    return found

@@ -1,0 +1,189 @@
+"""A training log as evidence."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, nearest
+from ..lesson.values import BOUND
+from ..problem import Problem
+from ..problem.columns import unique
+from ..table import Table, read_table
+from ..words import Words
+from .ball import DOUBLE, SINGLE, Ball
+from .evidence import Evidence, Picks
+from .log_names import weight_columns
+from .precision import as_written, could_be_single
+
+_INFINITE = re.compile(r"[-+]?(inf|infinity)|-nan", re.IGNORECASE)
+_SINGLE_BOUND = 1e18  # the square of a larger float32 overflows
+_SPACING = str.maketrans("[](),;|", " " * 7)
+
+
+def read_log(problem: Problem, source: Any, words: Words) -> list[Evidence]:
+    """Each way in which the log can be read, the documented one first.
+
+    A log does not say whether it counts steps and rows from 0 or from 1.
+    """
+    table = read_table(source, name="the log")
+    step, loss, rows = (_find(table, problem, name) for name in ("step", "loss", "rows"))
+    own, slopes = weight_columns(table, problem, {step, loss, rows})
+    if step is None:
+        likely = nearest("step", table.names)
+        raise InputError(
+            f"{table.source} has no column 'step'. "
+            + (f"Rename '{likely}'." if likely else "Add one that counts the updates made, from 0.")
+        )
+    steps = _steps(table, step)
+    weights = _weights(problem, _numbers(table, own), steps)
+    losses, gradients = as_written(_numbers(table, [loss])), as_written(_numbers(table, slopes))
+    single = any(
+        could_be_single(ball.value, ball.radius) and (ball.value % 1 > 0).any()
+        for ball in (weights[1:], losses, gradients)
+    )
+    count = _usable(table, weights, losses, gradients, _SINGLE_BOUND if single else BOUND)
+    following = weights.map(lambda each: np.roll(each, -1, 0))
+    following.value[np.append(np.diff(steps) != 1, True)] = np.nan
+    evidence = Evidence(
+        steps, weights, losses, gradients, following, Picks.of_lesson(problem, steps[:0]),
+        SINGLE if single else DOUBLE,
+    )  # fmt: skip
+    readings = []
+    for origin in (0, 1) if steps[0] == 1 else (0,):
+        for picks in _picks(table, rows, problem, steps - origin):
+            reading = replace(evidence, picks=picks, origin=origin)[:count]
+            if count < len(steps):
+                reading = reading.noting(words("audit_note.overflow", step=steps[count]))
+            readings.append(_with_known_state(problem, reading, words))
+    if steps[0] == 1 and problem.optimizer.states:
+        # Counted from 0, the first update is missing and with it the state, unless the lesson supplies it.
+        stated = len(problem.settings.get("start", ())) == len(problem.weights) and rows is None
+        whole = [_from_start(problem, replace(evidence, picks=readings[0].picks)[:count])] if stated else []
+        readings = [each for each in readings if each.origin] + whole
+    if rows is None and problem.batches.seed is not None:
+        readings = [each.noting(words("audit_note.no_rows")) for each in readings]
+    return readings
+
+
+def _find(table: Table, problem: Problem, name: str) -> str | None:
+    found = table.find(unique(name, problem.weights))
+    return None if found in problem.weights else found
+
+
+def _numbers(table: Table, names: list[str | None]) -> np.ndarray:
+    found = np.full((len(table), len(names)), np.nan)
+    for i, name in enumerate(names):
+        if name is not None:
+            found[:, i] = _column(table, name)
+    return found
+
+
+def _column(table: Table, name: str) -> np.ndarray:
+    """Unlike data, the log of a run that blew up may hold infinities."""
+    try:
+        return table.numbers(name)
+    except InputError:
+        texts = [text or "" for text in table.texts(name)]
+        infinite = np.array([bool(_INFINITE.fullmatch(text)) for text in texts])
+        if not infinite.any():
+            raise
+    rest = {name: ["0" if gone else text for text, gone in zip(texts, infinite, strict=True)]}
+    return np.where(infinite, np.inf, read_table(rest, name=table.source).numbers(name))
+
+
+def _steps(table: Table, name: str) -> np.ndarray:
+    steps = table.numbers(name)
+    fine = (steps >= 0) & (steps < 2**53) & (steps % 1 == 0) & np.append(True, np.diff(steps) > 0)
+    if not fine.all():
+        raise InputError(
+            f"'{name}' in row {table.lines[fine.argmin()]} of {table.source} is not a whole number above the one "
+            "before. Log one run, and count its updates from 0 without starting again at each epoch."
+        )
+    return steps.astype(np.int64)
+
+
+def _weights(problem: Problem, values: np.ndarray, steps: np.ndarray) -> Ball:
+    ball = as_written(values)
+    stuck = len(steps) > 1 and (values == values[0]).all()
+    # Nobody rounds weights to whole numbers to log them, and the lesson's own start is not rounded.
+    if not (values % 1 > 0).any():
+        return Ball.exact(values)
+    stated = np.isin(problem.weights, list(problem.settings.get("start", ())))
+    ball.radius[0, stated & (values[0] == problem.start)] = 0.0
+    if stuck:
+        ball.radius[:] = np.minimum(ball.radius, 5e-5)  # short numbers that never change show no rounding
+    return ball
+
+
+def _usable(table: Table, weights: Ball, losses: Ball, gradients: Ball, bound: float) -> int:
+    """How many rows come before the numbers overflow. A NaN that comes from nowhere is marked as wrong."""
+    broken = ~np.isfinite(weights.value).all(1)
+    count = int(broken.argmax()) if broken.any() else len(broken)
+    if count == 0 or not broken[count:].all():
+        raise InputError(
+            f"Row {table.lines[count]} of {table.source} lacks a number for a weight. Log every weight each time."
+        )
+    sizes = np.hstack([weights.value, gradients.value, np.sqrt(np.abs(losses.value))])[:count]
+    huge = (np.isfinite(sizes) & (np.abs(sizes) > bound)).any(1)
+    if huge[1:].any():
+        return 1 + int(huge[1:].argmax())
+    if count < len(broken):
+        weights.value[count, ~weights.given[count]] = np.inf
+        gradients.value[count - 1, gradients.given.any(0) & ~gradients.given[count - 1]] = np.inf
+    return count
+
+
+def _picks(table: Table, name: str | None, problem: Problem, steps: np.ndarray) -> Iterator[Picks]:
+    texts = [(text or "").translate(_SPACING) for text in table.texts(name)] if name else []
+    sizes = np.array([len(text.split()) for text in texts], int)
+    if not sizes.any():
+        yield Picks.of_lesson(problem, steps)
+        return
+    count = problem.batches.count
+    try:
+        flat = np.array(" ".join(texts).split(), np.int64)
+    except (ValueError, OverflowError):
+        line = next(
+            n
+            for n, text in zip(table.lines, texts, strict=True)
+            if not re.fullmatch(r"(\s*\d{1,18}\b)*\s*", text)
+        )
+        raise InputError(
+            f"'{name}' in row {line} of {table.source} is not a list of rows. Write positions from 0, as in 4 0 7."
+        ) from None
+    bases = [base for base in (0, 1) if flat.min() >= base and flat.max() < count + base]
+    if not bases:
+        raise InputError(
+            f"'{name}' in {table.source} runs from {flat.min()} to {flat.max()}, but the lesson has {count:,} "
+            "training rows. Count them from 0, after leaving out incomplete and held-out rows."
+        )
+    usual = Picks.of_lesson(problem, steps[sizes == 0])
+    starts = np.cumsum(sizes) - sizes
+    starts[sizes == 0], sizes[sizes == 0] = usual.starts + len(flat), usual.sizes
+    for base in bases:
+        yield Picks(np.concatenate([flat - base, usual.flat]), starts, sizes)
+
+
+def _with_known_state(problem: Problem, evidence: Evidence, words: Words) -> Evidence:
+    """An optimizer with a memory can be followed only as far as no step is missing."""
+    known = np.append(np.diff(evidence.steps) == 1, True)
+    if problem.optimizer.states:
+        known = np.logical_and.accumulate(known) & (evidence.steps[0] == evidence.origin)
+    if known[:-1].all():
+        return evidence
+    following = evidence.following.where(known[:, None], Ball(np.nan, 0.0))
+    note = words("audit_note.gaps", count=f"{(~known[:-1]).sum():,}")
+    return replace(evidence, following=following).noting(note)
+
+
+def _from_start(problem: Problem, evidence: Evidence) -> Evidence:
+    """The evidence with the lesson's start put before it, as step 0."""
+    whole = evidence[np.append(0, np.arange(len(evidence)))]
+    whole.steps[0] = 0
+    whole.following[0], whole.weights[0] = evidence.weights[0], Ball.exact(problem.start)
+    whole.losses.value[0] = whole.gradients.value[0] = np.nan
+    whole.following.value[~np.logical_and.accumulate(whole.following.given)] = np.nan
+    return replace(whole, picks=Picks.of_lesson(problem, whole.steps))

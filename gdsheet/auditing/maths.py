@@ -1,0 +1,109 @@
+"""The loss and gradient that a problem gives at their weights, as it stands or with a fault put in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..graph.layers import MATRIX
+from ..graph.node import ZERO, Node, make, symbol
+from ..problem import Problem
+from ..problem.optimizers import WEIGHT, setting
+from ..problem.problem import COUNT
+from .ball import UNKNOWN, Ball, enclose
+from .evidence import Evidence
+
+_CHUNK = 30_000  # numbers per array
+Factor = Callable[[Any], Any]  # of the number of rows in the batch
+
+
+@dataclass(frozen=True, eq=False)
+class Maths:
+    """A problem, and any changes to it that are not changes to its expressions.
+
+    rows     alters a batch, (..., columns, rows), before it is read
+    data     multiplies the rows' part of the loss and gradient, and `penalty` the rest
+    turns    for each weight, when it is updated; its gradient sees the new values of earlier turns
+    """
+
+    problem: Problem
+    rows: Callable[[np.ndarray], np.ndarray] | None = None
+    data: Factor | None = None
+    penalty: Factor | None = None
+    turns: np.ndarray | None = None
+
+
+def updated(group: Node) -> Node:
+    """Stands for a group of weights after the update."""
+    return make(MATRIX, symbol("updated"), group, units=group.units)
+
+
+def widest(problem: Problem) -> int:
+    """About how many numbers one row of data gives rise to, in arrays of a layer's width."""
+    return max(len(problem.data.columns), sum(shape[0] for _, shape in problem.places.values()))
+
+
+def setting_balls(numbers: Any, eps: float) -> dict[Node, Ball]:
+    return {setting(name): Ball(value, eps * abs(value)) for name, value in numbers.items()}
+
+
+def bind(problem: Problem, weights: Ball, matrix: np.ndarray, eps: float) -> dict[Node, Ball]:
+    """`Problem.bind` for balls. Data errs as it would if it were stored and scaled at their precision."""
+    scaling = [problem.data.scaling.get(name, (0.0, 1.0)) for name in problem.data.columns]
+    shift = np.array([abs(centre / spread) for centre, spread in scaling]).reshape(-1, 1)
+    labels = (shift == 0) & ((matrix == 0) | (matrix == 1))
+    values = problem.bind(weights.value, matrix)
+    radii = problem.bind(
+        weights.radius + eps * np.abs(weights.value), np.where(labels, 0.0, eps * (np.abs(matrix) + shift))
+    )
+    given = {node: Ball(value, radii[node]) for node, value in values.items()}
+    return given | setting_balls(problem.numbers, eps) | {COUNT: Ball(values[COUNT], 0.0)}
+
+
+def measure(maths: Maths, evidence: Evidence) -> tuple[Ball, Ball]:
+    """Losses (points, 1) and gradients (points, weights), each with what their precision allows."""
+    if maths.turns is None:
+        return _measure(maths, evidence, evidence.weights)
+    new = evidence.following.where(evidence.following.given, UNKNOWN)
+    losses, gradients = _measure(maths, evidence, evidence.weights)
+    for turn in np.unique(maths.turns)[1:]:
+        _, later = _measure(maths, evidence, new.where(maths.turns < turn, evidence.weights))
+        gradients = later.where(maths.turns == turn, gradients)
+    return losses, gradients
+
+
+def _measure(maths: Maths, evidence: Evidence, weights: Ball) -> tuple[Ball, Ball]:
+    problem, eps, count = maths.problem, evidence.eps, len(evidence)
+    losses, gradients = Ball.missing(count, 1), Ball.missing(*weights.value.shape)
+    new = evidence.following.where(evidence.following.given, UNKNOWN)
+    for points, rows in evidence.picks.alike(_CHUNK // widest(problem)):
+        matrix = problem.matrix[:, rows].swapaxes(0, 1)
+        matrix = maths.rows(matrix) if maths.rows else matrix
+        given = bind(problem, weights[points], matrix, eps)
+        for group, (span, shape) in problem.places.items():
+            given[updated(group)] = _shaped(new[points, span], (-1, *shape))
+        row_loss, loss, *groups = enclose([problem.model.row_loss, *problem.totals], given, eps)
+        losses[points] = _shaped(loss, (-1, 1))
+        if problem.model.loss.classifies:
+            # Most code takes the log of a probability, which loses digits as that nears 0 or 1.
+            lost = eps * np.exp(row_loss.value)
+            losses.radius[points] += np.where(lost < 1, lost, np.inf).mean(-1).reshape(-1, 1)
+        for ball, (span, shape) in zip(groups, problem.places.values(), strict=True):
+            gradients[points, span] = _shaped(ball, (-1, shape[0] * shape[1]))
+    sizes = evidence.picks.sizes[:, None] * 1.0
+    if maths.data:
+        losses, gradients = losses * maths.data(sizes), gradients * maths.data(sizes)
+    if problem.penalty is not ZERO:
+        given = setting_balls(problem.numbers, eps) | {WEIGHT: weights}
+        share = sizes / problem.batches.count if problem.model.loss.summed else 1.0
+        share = share * (maths.penalty(sizes) if maths.penalty else 1.0) * problem.penalized
+        cost, slope = enclose([problem.penalty, problem.penalty_slope], given, eps)
+        losses += (cost * share).map(lambda each: each.sum(-1, keepdims=True))
+        gradients += slope * share
+    return losses, gradients
+
+
+def _shaped(ball: Ball, shape: tuple[int, ...]) -> Ball:
+    value, radius = np.broadcast_arrays(ball.value, ball.radius)
+    return Ball(value.reshape(shape), radius.reshape(shape))

@@ -1,0 +1,177 @@
+"""What an audit found."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..run import plain
+from ..words import Words
+from .evidence import STAGES, Stage
+
+if TYPE_CHECKING:
+    from ..sheets.model import Book
+
+_LISTED = 6
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One wrong number. `name` is a weight's, or "loss". For an update the numbers are new weights."""
+
+    name: str
+    theirs: float
+    ours: float
+    allowed: float
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Where one stage first goes wrong. `step` is None at a point that is not on the run.
+
+    `point` has the weights there, and `count` is how many steps or points are wrong in all. An update that
+    drifts too slowly to show in one step is compared over `span` of them. With `either`, the numbers cannot
+    tell the causes apart.
+    """
+
+    stage: Stage
+    step: int | None
+    point: Mapping[str, float]
+    differences: tuple[Difference, ...]
+    count: int
+    causes: tuple[str, ...]
+    either: bool = False
+    span: int = 1
+
+    @property
+    def weights(self) -> list[str]:
+        return [] if self.stage == "loss" else [each.name for each in self.differences]
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {
+            "weights": self.weights,
+            "differences": [vars(each) for each in self.differences],
+        }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """`findings` has each stage that failed, the earliest first; `checked` counts each stage's steps or points.
+
+    `explanations` say why a right run diverges. `inputs` are files that the workbook must not replace.
+    """
+
+    title: str
+    findings: tuple[Finding, ...]
+    checked: Mapping[Stage, int]
+    precision: str
+    notes: tuple[str, ...]
+    words: Words
+    describe: Callable[[Report], Book]
+    inputs: tuple[Path, ...] = ()
+    explanations: tuple[str, ...] = field(default=())
+
+    @property
+    def ok(self) -> bool:
+        return not self.findings
+
+    @property
+    def verdict(self) -> str:
+        return "pass" if self.ok else "fail"
+
+    @property
+    def stage(self) -> Stage | None:
+        """The stage of the first wrong number."""
+        return self.findings[0].stage if self.findings else None
+
+    @property
+    def step(self) -> int | None:
+        return self.findings[0].step if self.findings else None
+
+    @property
+    def weights(self) -> list[str]:
+        """The weights whose numbers are wrong there."""
+        return self.findings[0].weights if self.findings else []
+
+    @property
+    def causes(self) -> list[str]:
+        """Faults that reproduce the wrong numbers. After a pass, why the run diverges all the same."""
+        return list(dict.fromkeys([*(c for each in self.findings for c in each.causes), *self.explanations]))
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def to_json(self) -> dict[str, Any]:
+        keys = ("verdict", "stage", "step", "weights", "causes", "checked", "precision", "notes")
+        found = {key: getattr(self, key) for key in keys}
+        return dict(plain(found | {"findings": [each.to_json() for each in self.findings]}))
+
+    def where(self, finding: Finding) -> str:
+        if finding.step is not None:
+            return self.words("audit_report.at_step", step=f"{finding.step:,}")
+        point = [f"{name} = {value:.6g}" for name, value in finding.point.items()]
+        return self.words("audit_report.at_point", point=listed(point))
+
+    @property
+    def headline(self) -> str:
+        if self.ok:
+            return self.words("audit_report.pass")
+        first = self.findings[0]
+        key = f"audit_report.fail_{first.stage}"
+        return self.words(key, where=self.where(first), weights=listed(first.weights))
+
+    def summary(self, stage: Stage) -> str:
+        """How one stage fared."""
+        finding = next((each for each in self.findings if each.stage == stage), None)
+        checked = f"{self.checked.get(stage, 0):,}"
+        if finding is None:
+            return self.words(
+                "audit_report.right" if self.checked.get(stage) else "audit_report.unseen", count=checked
+            )
+        key = "audit_report.wrong" if finding.span == 1 else "audit_report.drifts"
+        return self.words(
+            key, where=self.where(finding), wrong=f"{finding.count:,}", count=checked, span=finding.span
+        )
+
+    def explained(self, finding: Finding) -> list[str]:
+        """The causes of one finding, as they are told."""
+        if not finding.causes:
+            return [self.words("audit_report.no_cause")]
+        return [self.words("audit_report.either")] * finding.either + list(finding.causes)
+
+    def __str__(self) -> str:
+        words, lines, told = self.words, [self.headline, *self.explanations, ""], set[tuple[str, ...]]()
+        for stage in STAGES:
+            lines.append(f"{words(f'audit_heading.{stage}')}: {self.summary(stage)}")
+            for finding in (each for each in self.findings if each.stage == stage):
+                for each in finding.differences[:_LISTED]:
+                    numbers = {key: f"{getattr(each, key):.8g}" for key in ("theirs", "ours")}
+                    lines.append("    " + words("audit_report.numbers", name=each.name, **numbers))
+                if more := len(finding.differences[_LISTED:]):
+                    lines.append("    " + words("audit_report.more", count=f"{more:,}"))
+                if finding.causes not in told or not finding.causes:
+                    lines += [f"  > {sentence}" for sentence in self.explained(finding)]
+                told.add(finding.causes)
+        return "\n".join([*lines, "", *self.notes]).rstrip()
+
+    def __repr__(self) -> str:
+        return f"<Audit of '{self.title}': {self.headline}>"
+
+    def book(self) -> Book:
+        """The workbook, described as data."""
+        return self.describe(self)
+
+    def save(self, path: str | PathLike[str], *, force: bool = False) -> Path:
+        """Write the workbook. Without `force`, never over an input or a workbook that was edited since."""
+        from .. import xlsx
+
+        xlsx.check_output(path, force=force, inputs=self.inputs)
+        xlsx.write(self.book(), path, force=force, inputs=self.inputs)
+        return Path(path)
+
+
+def listed(names: list[str]) -> str:
+    return ", ".join(names[:_LISTED]) + ", …" * (len(names) > _LISTED)
