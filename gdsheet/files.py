@@ -3,7 +3,7 @@
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -29,6 +29,13 @@ def check_writable(path: AnyPath) -> None:
         # A rename would replace a read-only file without complaint.
         if not (path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK)):
             raise InputError(f"{path} is read-only. Make it writable or choose another name.")
+
+
+def is_among(path: AnyPath, others: Iterable[AnyPath]) -> bool:
+    """Whether `path` is one of these files, under any name or link."""
+    return os.path.exists(path) and any(
+        os.path.exists(each) and os.path.samefile(path, each) for each in others
+    )
 
 
 @contextmanager
