@@ -14,6 +14,7 @@ from ..graph.evaluate import evaluate, evaluate_all
 from ..graph.functions import absolute, square, total
 from ..graph.layers import MATRIX, OUTER, OUTER_TOTAL
 from ..graph.node import ONE, ZERO, Node, make, symbol, symbols
+from ..table import match_name
 from .batches import Batches
 from .dataset import Dataset, Rows
 from .model import Model
@@ -67,6 +68,11 @@ class Problem:
     def matrix(self) -> np.ndarray:
         """The training rows as the model sees them: (columns, rows)."""
         return self.data.matrix(self.data.train)
+
+    def unit(self, name: str) -> str:
+        """What the lesson says that a column is measured in, if anything."""
+        units = self.settings.get("units", {})
+        return str(next((unit for typed, unit in units.items() if match_name(typed, [name])), ""))
 
     def with_data(self, data: Dataset) -> Problem:
         return replace(self, data=data)

@@ -11,7 +11,6 @@ from ..problem.dataset import STATISTICS, Rows
 from ..problem.formulas import weight
 from ..problem.scores import class_number
 from ..problem.unrolled import cells_under
-from ..table import match_name
 from .draft import TOP, Draft
 from .model import Role
 from .naming import cell_name, maths, meaning
@@ -23,8 +22,7 @@ _LISTED = 10_000
 
 
 def unit_of(draft: Draft, name: str) -> str:
-    units = draft.problem.settings.get("units", {})
-    return str(next((unit for typed, unit in units.items() if match_name(typed, [name])), ""))
+    return draft.problem.unit(name)
 
 
 def with_unit(draft: Draft, name: str) -> str:
