@@ -1,0 +1,45 @@
+"""Pictures of a run: a summary for notebooks, and figures and animations drawn with matplotlib.
+
+matplotlib is an extra, and is loaded only when a figure is asked for.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import InputError
+from ..files import AnyPath, atomic
+from .output import check_picture, require_matplotlib
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from ..run import Run
+
+__all__ = ["check_picture", "plot"]
+
+
+def plot(run: Run, path: AnyPath | None = None, step: int | None = None) -> Figure:
+    """The figure at `step`, or at the end. With `path` it is also saved; a .gif moves through the run."""
+    require_matplotlib()
+    kind = None if path is None else check_picture(path, run.lesson.files)
+    if step is not None:
+        run.check_step(step)
+        if kind == "gif":
+            raise InputError(
+                f"A GIF shows the whole run. Leave step out, or save {Path(path or '').stem}.png."
+            )
+
+    from .animation import write_gif
+    from .figure import DPI, draw
+
+    figure, show = draw(run)
+    show(run.steps if step is None else int(step))
+    if path is not None:
+        with atomic(path) as temporary:
+            if kind == "gif":
+                write_gif(figure, show, run.steps, temporary)
+            else:
+                figure.savefig(temporary, format=kind, dpi=2 * DPI)
+    return figure
