@@ -44,11 +44,17 @@ def trace(source: Source = None, *, progress: Progress | None = None, **settings
 trace.__signature__ = spelled_out(trace)  # type: ignore[attr-defined]
 
 
-def run_lesson(lesson: Lesson, progress: Progress | None = None) -> Run:
+def prepare(lesson: Lesson) -> tuple[Problem, Words]:
+    """All that can be refused before a step is made."""
     problem = build_problem(lesson)
     words = load_words(problem.settings.get("language", "en"))
     if "folds" in problem.settings:
         problem.data.folds(problem.settings["folds"], 0)  # too many is refused before the run, not after
+    return problem, words
+
+
+def run_lesson(lesson: Lesson, progress: Progress | None = None) -> Run:
+    problem, words = prepare(lesson)
     return Run(lesson, train(problem, progress), words)
 
 

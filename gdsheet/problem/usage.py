@@ -24,7 +24,7 @@ def scale_of(settings: Mapping[str, Any]) -> str:
     return str(settings.get("scale", "zscore" if preset_of(settings) else "none"))
 
 
-def _unused(settings: Mapping[str, Any]) -> dict[str, str]:
+def unused_settings(settings: Mapping[str, Any]) -> dict[str, str]:
     """Why each unused setting is unused, and what to do about it."""
     why: dict[str, str] = {}
     optimizer = settings.get("optimizer", "gd")
@@ -56,8 +56,8 @@ def _unused(settings: Mapping[str, Any]) -> dict[str, str]:
 def used_settings(lesson: Lesson) -> dict[str, Any]:
     """The lesson's settings, less those of its own that an override has made idle."""
     settings = dict(lesson.settings)
-    for key, reason in _unused(settings).items():
-        if key in lesson.overrides or key in _unused(lesson.own):
+    for key, reason in unused_settings(settings).items():
+        if key in lesson.overrides or key in unused_settings(lesson.own):
             raise InputError(f"The setting '{key}' is not used {reason}")
         del settings[key]
     return settings

@@ -27,26 +27,31 @@ _MOST_TERMS = 120  # the intercept in original units has a term for each input
 _LONGEST_SETTINGS = 1_500
 
 
-def lay_inputs(draft: Draft, top: int, page: Page) -> int:
-    """A labelled input cell for the rate and each other number. Returns the next free row."""
-    words, history = draft.words, draft.history
+def input_numbers(draft: Draft) -> dict[str, float]:
+    """The settings that have an input cell."""
+    history = draft.history
     numbers = {"rate": history.rate, **draft.problem.numbers}
     if history.length.tolerance is not None:
         numbers["tolerance"] = history.length.tolerance
+    return numbers
+
+
+def put_input(draft: Draft, page: Page, row: int, column: int, name: str, value: float) -> None:
+    words, cell = draft.words, page.put(row, column, value, "input")
+    draft.cells[setting(name)] = draft.define("learning_rate" if name == "rate" else f"setting_{name}", cell)
+    high = 1 if name in _BELOW_ONE else None
+    page.sheet.allowed.append(Allowed(cell.area, words("input.share" if high else "input.number"), 0, high))
+    draft.watched.append((words("overview.rate") if name == "rate" else name, cell, None))
+
+
+def lay_inputs(draft: Draft, top: int, page: Page) -> int:
+    """A labelled input cell for the rate and each other number. Returns the next free row."""
+    words, numbers = draft.words, input_numbers(draft)
     for row, (name, value) in enumerate(numbers.items(), top):
-        label = words("overview.rate") if name == "rate" else name
-        page.put(row, 1, label, "label")
-        cell = page.put(row, 2, value, "input")
+        page.put(row, 1, words("overview.rate") if name == "rate" else name, "label")
+        put_input(draft, page, row, 2, name, value)
         found = name == "rate" and "rate" not in draft.problem.settings
         page.put(row, 3, words("input.found" if found else f"input.{name}"), "note", span=SPAN - 2, wrap=True)
-        draft.cells[setting(name)] = draft.define(
-            "learning_rate" if name == "rate" else f"setting_{name}", cell
-        )
-        high = 1 if name in _BELOW_ONE else None
-        page.sheet.allowed.append(
-            Allowed(cell.area, words("input.share" if high else "input.number"), 0, high)
-        )
-        draft.watched.append((label, cell, None))
     return top + len(numbers)
 
 

@@ -113,22 +113,24 @@ def _replay(history: History, window: int | None, test_window: int | None) -> Pl
     return Plan("replay", stride, 1, window, test_window)
 
 
-def plan_for(history: History) -> Plan:
+def plan_for(history: History, runs: int = 1, blocks: bool = True) -> Plan:
+    """`runs` share the workbook's budgets. Without `blocks`, the full layout is taken only if asked for."""
     problem, count = history.problem, history.steps + 1
     data, batches, asked = problem.data, problem.batches, problem.settings.get("layout")
-    block, wide = block_cells(problem), _table_columns(problem)
+    block, wide = block_cells(problem), _table_columns(problem) * runs
     shown = max(2, min(WINDOW_ROWS, WINDOW_CELLS // _block_columns(problem)))
     test_window = shown if data.test and len(data.test) * wide > TABLE_CELLS else None
     large = len(data.train) > shown and (block > BLOCK_CELLS or len(data.train) * wide > TABLE_CELLS)
-    budget = FORCED_CELLS if asked else LIVE_CELLS
+    budget = (FORCED_CELLS if asked else LIVE_CELLS) // runs
 
     def allowed(layout: str, fits: bool, why: str) -> bool:
         if asked == layout and not fits:
             raise InputError(f"The layout {layout} cannot hold this run: {why}. Remove the layout setting.")
         return fits and (asked == layout or not (asked or large))
 
-    cells = count * block + len(data.train) * wide * bool(asked)
-    if allowed("full", cells <= budget, f"it would take {cells:,} cells, and the limit is {budget:,}"):
+    cells = count * block + len(data.train) * wide // runs * bool(asked)
+    fits = cells <= budget and (blocks or bool(asked))
+    if allowed("full", fits, f"it would take {cells:,} cells, and the limit is {budget:,}"):
         return Plan("full", 1, count, None, test_window)
 
     roots = [problem.unrolled.loss, *problem.unrolled.gradients]
@@ -136,7 +138,7 @@ def plan_for(history: History) -> Plan:
     short = max(sizes) <= (LONG_FORMULA if asked else SHORT_FORMULA) and deepest(roots) <= DEEPEST
     dealt = count * batches.size * (batches.seed is not None)  # shuffled batches are written out
     cells = count * _run_columns(problem) + dealt * (1 + len(data.columns)) + block * bool(asked)
-    quick = bool(asked) or sum(sizes) * count * batches.size <= ARRAY_WORK
+    quick = bool(asked) or sum(sizes) * count * batches.size <= ARRAY_WORK // runs
     fits = short and quick and cells <= budget and max(count, dealt) <= SHEET_ROWS
     if allowed(
         "compact", fits, f"it would take {cells:,} cells" if short else "its formulas would be too long"
