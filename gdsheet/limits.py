@@ -8,5 +8,6 @@ MAX_LETS = 500
 MAX_STEPS = 20_000_000
 MAX_KEPT = 100_000_000  # steps times the numbers kept for each step
 MAX_FOLDS = 100
+MAX_RUNS = 60  # in one comparison
 MAX_PREDICTIONS = 100
 MAX_LESSON_BYTES = 1_000_000

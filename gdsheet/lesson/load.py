@@ -11,6 +11,7 @@ from ..errors import InputError, nearest
 from ..limits import MAX_LESSON_BYTES
 from .settings import LENGTHS, Settings, read_settings
 from .templates import template_paths
+from .vary import read_vary
 
 Source = Any  # a template's name, a path, a DataFrame, a numpy array, or None
 
@@ -23,6 +24,7 @@ class Lesson:
     own: Settings
     overrides: Settings
     path: Path | None = None
+    vary: tuple[Settings, ...] = ()  # what sets each run apart, for `compare`
 
     @property
     def settings(self) -> Settings:
@@ -59,8 +61,9 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}. {remedy}") from None
 
 
-def _read_lesson(path: Path) -> Settings:
-    settings = cast(dict[str, Any], read_settings(read_toml(path), path.name))
+def _beside(path: Path, given: Settings) -> Settings:
+    """Paths in a lesson are relative to it."""
+    settings = cast(dict[str, Any], given)
     if settings.get("language", "").lower().endswith(".toml"):
         settings["language"] = Path(settings["language"])
     beside = {key: path.parent / value for key, value in settings.items() if isinstance(value, Path)}
@@ -90,7 +93,9 @@ def load_lesson(source: Source, overrides: Mapping[str, Any]) -> Lesson:
     path = _locate(source) if isinstance(source, str | os.PathLike) else None
     if path and path.suffix.lower() == ".toml":
         name = path.resolve().parent.name if path.stem == "lesson" else path.stem
-        return Lesson(name, _read_lesson(path), given, path)
+        table = read_toml(path)
+        vary = tuple(_beside(path, each) for each in read_vary(table.pop("vary", []), path.name))
+        return Lesson(name, _beside(path, read_settings(table, path.name)), given, path, vary)
     if "data" in given:
         raise InputError("The source is already data, so 'data' is given twice. Keep one.")
     return Lesson(path.stem if path else "run", {}, given | read_settings({"data": path or source}))
