@@ -34,7 +34,9 @@ def _combinations(table: Iterable[tuple[Any, Any]]) -> list[dict[str, Any]]:
         choices[str(name)] = _values(given)
         if not choices[str(name)] or any(value is None for value in choices[str(name)]):
             raise InputError(f"A value to try for '{name}' is missing. {_FORM}")
-    return [dict(zip(choices, each, strict=True)) for each in islice(product(*choices.values()), MAX_RUNS + 1)]
+    return [
+        dict(zip(choices, each, strict=True)) for each in islice(product(*choices.values()), MAX_RUNS + 1)
+    ]
 
 
 def read_vary(given: Any, place: str = "") -> list[Settings]:
@@ -50,7 +52,9 @@ def read_vary(given: Any, place: str = "") -> list[Settings]:
     elif isinstance(items, list | tuple) and all(isinstance(item, str) and "=" in item for item in items):
         runs = _combinations(item.split("=", 1) for item in items)
     else:
-        raise InputError(f"Cannot tell what to vary from {given!r:.60}{f' in {place}' * bool(place)}. {_FORM}")
+        raise InputError(
+            f"Cannot tell what to vary from {given!r:.60}{f' in {place}' * bool(place)}. {_FORM}"
+        )
     if len(runs) > MAX_RUNS:
         raise InputError(f"That makes more runs than the limit of {MAX_RUNS}. Vary fewer settings or values.")
     found = [read_settings(run, f"[vary] of {place}" if place else "vary") for run in runs]

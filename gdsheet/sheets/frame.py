@@ -58,14 +58,18 @@ def _worth_showing(history: History) -> np.ndarray:
     return points[: history.marks[far.argmax() - 1] + 1] if far.any() else points
 
 
-def _rounded(box: np.ndarray) -> Frame:
-    """Ticks are counted from an axis's lower limit, so limits have to be whole numbers of ticks."""
+def round_up(value: float) -> float:
+    """The first of ... 0.5, 1, 2, 5, 10 ... that is at least `value`."""
+    power = math.floor(math.log10(value))
+    return next(rung for first in (1, 2, 5, 10, 20) if (rung := float(f"{first}e{power}")) >= value)
+
+
+def rounded(box: np.ndarray) -> Frame:
+    """A frame around (low and high, axis). Ticks count from the lower limit, so limits are whole ticks."""
     limits, ticks = [], []
     for (low, high), most in zip(box.T.tolist(), _TICKS, strict=True):
-        power = math.floor(math.log10((high - low) / most))
-        tick = next(t for first in (1, 2, 5, 10) if (t := float(f"{first}e{power}")) * most >= high - low)
+        ticks.append(tick := round_up((high - low) / most))
         limits.append([float(f"{n * tick:.12g}") for n in (math.floor(low / tick), math.ceil(high / tick))])
-        ticks.append(tick)
     return Frame(np.array(limits), (ticks[0], ticks[1]))
 
 
@@ -95,4 +99,4 @@ def frames(histories: Sequence[History]) -> list[Frame]:
     shape = np.array([_ASPECT, 1])
     even = ((high - low) / shape).max() * shape
     extra = (even - (high - low)) / 2 if (even <= _STRETCH * (high - low)).all() else 0
-    return [_rounded(np.array([low - extra, high + extra])), _rounded(tight)]
+    return [rounded(np.array([low - extra, high + extra])), rounded(tight)]

@@ -1,0 +1,72 @@
+"""`gdsheet compare`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .console import open_file, progress_bar, reporting_errors, say, say_json, say_table
+from .flags import Force, Json, Open, SourceArgument, with_settings
+
+_UNLIKE = {
+    "rmse": "These losses are not comparable, so judge by the scores. The workbook's curves show the RMSE.",
+    "share": "These losses are not comparable. The workbook's curves show each as a share of its start.",
+}
+
+
+@with_settings
+def compare(
+    source: SourceArgument = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=A,B", help="A setting and its values. Repeat it for every combination."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The workbook. Default: named after SOURCE.")
+    ] = None,
+    open_it: Open = False,
+    force: Force = False,
+    as_json: Json = False,
+    *,
+    settings: dict[str, Any],
+) -> None:
+    """Make several runs with settings varied, and write them side by side in one live workbook.
+
+    Without --vary, the lesson's own [vary] table is used. Other flags apply to every run. A run that
+    diverges is a result like any other, so the exit code is 0.
+
+    \b
+    Examples:
+      gdsheet compare three-rates --open
+      gdsheet compare house-prices --vary rate=0.01,0.1,1 -o runs.xlsx
+      gdsheet compare mydata.csv --vary optimizer=gd,adam --vary batch=1,32 --epochs 20
+      gdsheet compare mydata.csv --model mlp --vary "hidden=[2],[4,4]" --test 0.2
+    """
+    from ..comparison import compare_lesson
+    from ..lesson import load_lesson
+    from ..report import short
+    from ..sheets.compare_runs import as_text
+    from ..xlsx import check_output
+
+    with reporting_errors(as_json):
+        lesson = load_lesson(source, settings)
+        path = output or Path(f"{lesson.name}-compare.xlsx")
+        check_output(path, force=force, inputs=lesson.files)
+        with progress_bar("Tracing") as progress:
+            result = compare_lesson(lesson, vary or None, progress)
+        with progress_bar("Writing") as progress:
+            result.save(path, force=force, progress=progress)
+    if as_json:
+        say_json(result.to_json() | {"file": str(path)})
+    else:
+        rows = result.rows()
+        keys = list(dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row))
+        cells = [[row.get(key, "") for key in keys] for row in rows]
+        say(result.title)
+        say_table([keys, *([short(v) if isinstance(v, float) else as_text(v) for v in row] for row in cells)])
+        if result.measure in _UNLIKE:
+            say(_UNLIKE[result.measure])
+        recorded = sum(not plan.live for plan in result.plans)
+        say(f"Workbook: {path}" + f" ({recorded} of the runs recorded, being too large)" * bool(recorded))
+    if open_it:
+        open_file(path)
