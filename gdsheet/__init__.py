@@ -8,17 +8,21 @@ from .version import __version__
 
 if TYPE_CHECKING:
     from .auditing import audit
+    from .classroom.grading import grade
+    from .classroom.handing import handout
     from .lesson.templates import new, templates
     from .recorder import Recorder
     from .run import Run, trace
 
-__all__ = ["InputError", "Recorder", "Run", "__version__", "audit", "new", "templates", "trace"]
+__all__ = ["InputError", "Recorder", "Run", "__version__", "audit", "grade", "handout", "new", "templates", "trace"]
 
 # Loaded on first use, so that `gdsheet --help` does not wait for numpy.
 _HOMES = {
     "Recorder": "recorder",
     "Run": "run",
     "audit": "auditing",
+    "grade": "classroom.grading",
+    "handout": "classroom.handing",
     "new": "lesson.templates",
     "templates": "lesson.templates",
     "trace": "run",

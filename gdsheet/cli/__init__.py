@@ -8,7 +8,7 @@ import sys
 import typer
 
 from ..version import __version__
-from . import audit, check, lessons, trace
+from . import audit, check, classroom, lessons, trace
 from .console import prepare_streams
 from .flags import spell_switches
 
@@ -44,6 +44,8 @@ def gdsheet(
 app.command()(trace.trace)
 app.command()(check.check)
 app.command()(audit.audit)
+app.command()(classroom.handout)
+app.command()(classroom.grade)
 app.command()(lessons.templates)
 app.command()(lessons.new)
 

@@ -1,0 +1,28 @@
+"""Which cells are blank, and which are left off because they would give a blank away."""
+
+from collections.abc import Sequence, Set
+from dataclasses import replace
+
+from .working import Spot, State, Working
+
+
+def choose_states(spots: Sequence[Spot], asked: Set[int]) -> list[Spot]:
+    """Nothing that is worked out from a blank may be shown, since the student could work back from it.
+
+    Such a cell is blank too where a later blank needs it, and is otherwise withheld.
+    """
+    inputs = Working(spots).inputs
+    # A constant, such as the penalty's slope on a bias, is no question.
+    asked = {i for i in asked if inputs[i]}
+    telling, needed = set(asked), set(asked)
+    for i, read in enumerate(inputs):
+        if not telling.isdisjoint(read):
+            telling.add(i)
+    for i in reversed(range(len(spots))):
+        if i in needed:
+            needed.update(inputs[i])
+
+    def state(i: int) -> State:
+        return "shown" if i not in telling else "blank" if i in needed else "withheld"
+
+    return [replace(spot, state=state(i)) for i, spot in enumerate(spots)]

@@ -1,0 +1,116 @@
+"""The likely cause of a wrong answer. One is named only if it gives the student's number."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from ..auditing import likely_causes
+from ..auditing.evidence import Stage
+from ..auditing.faults_of_results import factors
+from ..errors import InputError
+from ..problem import Problem
+from .judging import Verdicts
+from .miniature import rebuilt, students_problem
+from .scheme import Scheme
+
+_STAGES: dict[str, Stage] = {"errors": "loss", "gradients": "gradient", "updates": "update"}
+_MOST_INPUTS = 8  # among more, one left out would fit by chance
+
+
+class Causes:
+    """Tries slips within one cell, for the whole class at once, and then the audit's faults of a whole step."""
+
+    def __init__(self, scheme: Scheme, students: list[int], answers: np.ndarray, verdicts: Verdicts) -> None:
+        self.scheme, self.working, self.words = scheme, scheme.working, scheme.words
+        self.key, self.answers, self.verdicts = scheme.key[:, students], answers, verdicts
+        self._found: dict[int, list[str]] = {}
+
+    def _slips(self, i: int) -> Iterator[tuple[str, np.ndarray, float]]:
+        """Sentences, the likeliest first, each with the numbers that it gives and how it scales their rounding."""
+        working, words, spot, lesson = self.working, self.words, self.working.spots[i], self.scheme.lesson
+        own, expected, inputs = self.verdicts.own, self.verdicts.expected[i], working.inputs[i]
+        names = [working.spots[j].name for j in inputs]
+        is_total = len(inputs) > 1 and set(names) == {spot.name}
+        if spot.kind == "gradients" or is_total:
+            rows = lesson["batch"] if is_total else 1
+            for hypothesis, factor in factors(lesson["summed"], rows, 1):
+                if len(hypothesis.causes) == 1:
+                    by = float(factor(np.array(float(rows))))
+                    yield hypothesis.causes[0].say(words, _STAGES[spot.kind]), by * expected, abs(by)
+        if spot.kind == "errors" and len(inputs) == 1:
+            for key, by in ("twice", 2.0), ("half", 0.5):
+                yield words(f"cause.{key}", what=words("audit_stage.loss")), by * expected, by
+        yield words("slip.sign"), -expected, 1
+        step = self.scheme.steps[spot.step]
+        if i in step.new_weights:
+            old = own[step.weights[step.new_weights.index(i)]]
+            yield words("cause.sign", what=words("audit_stage.update")), 2 * old - expected, 1
+            yield words("cause.overwritten"), old - expected, 1
+        data = {j for spots in lesson["data"].values() for j in spots}
+        for j in inputs if 1 < len(inputs) <= _MOST_INPUTS else ():
+            name = working.spots[j].address if is_total else working.spots[j].name
+            is_product = spot.recipe and spot.recipe[-1][0] == "multiply"
+            if is_product and spot.kind == "gradients" and j in data:
+                yield words("cause.input_factor"), working.value(i, own, {j: 1.0}), 1
+            if not is_total:
+                yield words("slip.factor", name=name), working.value(i, own, {j: 1.0}), 1
+            yield words("slip.term", name=name), working.value(i, own, {j: 0.0}), 1
+            yield words("slip.negated", name=name), working.value(i, own, {j: -own[j]}), 1
+        for by in (10.0, 0.1, 100.0, 0.01):
+            yield words("slip.point"), by * expected, by
+        for places in range(1, spot.decimals):
+            yield words("slip.coarse"), expected.round(places), 0
+        for j in working.blanks:
+            if working.spots[j].place != spot.place and abs(j - i) <= lesson["batch"]:
+                yield words("slip.swapped", cell=working.spots[j].address), self.verdicts.expected[j], 1
+
+    def in_cell(self, i: int, column: int) -> str:
+        """The slip in one cell that gives a submission's answer there, if any does."""
+        if i not in self._found:
+            found = np.full(self.answers.shape[1], "", object)
+            # Any product is 0 with a factor at 0, which shows nothing.
+            open_ = np.abs(self.answers[i]) > 0
+            with np.errstate(all="ignore"):
+                for sentence, numbers, scale in self._slips(i):
+                    allowed = max(scale, 1) * self.verdicts.allowed[i] * bool(scale) + 1e-12
+                    fits = open_ & (np.abs(self.answers[i] - numbers) <= allowed)
+                    found[fits], open_ = sentence, open_ & ~fits
+            self._found[i] = found.tolist()
+        return self._found[i][column]
+
+    @cached_property
+    def _problem(self) -> Problem | None:
+        try:
+            return rebuilt(self.scheme.lesson)
+        except InputError:
+            return None  # Marks never rest on it, so settings that a later version refuses cost only a cause.
+
+    @cached_property
+    def _drift(self) -> np.ndarray:
+        return self.working.drift(self.key)
+
+    def in_step(self, i: int, column: int) -> str:
+        """The audit's name for a fault that gives the results of the part of a step that cell `i` is in."""
+        spot, key = self.working.spots[i], self.key[:, column]
+        step, stage = self.scheme.steps[spot.step], _STAGES.get(spot.kind)
+        if stage is None or self._problem is None:
+            return ""
+        results = {"loss": [step.loss], "gradient": step.gradients, "update": step.new_weights}[stage]
+        theirs = self.answers[results, column]
+        given = ~np.isnan(theirs)
+        if not (given & ~self.verdicts.right[results, column]).any():
+            return ""
+        named = zip(self._problem.weights, theirs.tolist(), given, strict=False)
+        found = likely_causes(
+            students_problem(self._problem, self.scheme.lesson, key),
+            stage,
+            float(theirs[0]) if stage == "loss" else {name: value for name, value, yes in named if yes},
+            key[step.weights].tolist(),
+            rate=self.scheme.lesson["settings"]["rate"],
+            step=spot.step,
+            states={k: np.array([0.0 if j is None else key[j] for j in v]) for k, v in step.states.items()},
+            tolerance=float(self._drift[results, column].max()),
+            words=self.words,
+        )
+        return found[0] if found else ""

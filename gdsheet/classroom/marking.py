@@ -1,0 +1,73 @@
+"""From submissions to each student's marks, with a comment on every answer that needs one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..sheets.summary import listed
+from .causes import Causes
+from .judging import judge
+from .scheme import Scheme
+from .submissions import Submission
+
+
+class Answer(NamedTuple):
+    written: float | str | None
+    earned: bool
+    comment: str
+
+
+@dataclass(frozen=True)
+class Marks:
+    """`answers` has one for each blank, in the order in which they are worked out. `remark` is for the student."""
+
+    submission: Submission
+    answers: list[Answer]
+    followed: int
+    remark: str
+
+    @property
+    def student(self) -> int:
+        return self.submission.student
+
+    @property
+    def score(self) -> int:
+        return sum(answer.earned for answer in self.answers)
+
+    @property
+    def first_wrong(self) -> int | None:
+        """Its place among the blanks."""
+        return next((place for place, answer in enumerate(self.answers) if not answer.earned), None)
+
+
+def mark(scheme: Scheme, submissions: Sequence[Submission]) -> Iterator[Marks]:
+    working, words = scheme.working, scheme.words
+    students = [each.student for each in submissions]
+    answers = np.full((len(scheme.spots), len(students)), np.nan)
+    for column, each in enumerate(submissions):
+        answers[working.blanks, column] = each.numbers
+    changed = np.array([bool(each.changed) for each in submissions], bool)
+    verdicts = judge(working, scheme.key[:, students], answers, changed)
+    causes = Causes(scheme, students, answers, verdicts)
+    for column, each in enumerate(submissions):
+        found, first = [], True
+        for i, written in zip(working.blanks, each.written, strict=True):
+            follows = bool(verdicts.follows[i, column])
+            earned = follows or bool(verdicts.right[i, column])
+            if earned:
+                comment = words("marked.follows") if follows else ""
+            elif np.isnan(answers[i, column]):
+                comment = words("slip.empty" if written is None else "slip.text")
+            elif verdicts.constant[column]:
+                comment = words("marked.constant")
+            else:
+                # The audit starts from the key, so it can explain only the first departure from that.
+                comment = causes.in_cell(i, column) or (causes.in_step(i, column) if first else "")
+                comment = comment or words("slip.unknown")
+            first = first and (earned or written is None)
+            found.append(Answer(written, earned, comment))
+        remarks = [words("marked.changed", cells=listed(each.changed, 4))] if each.changed else []
+        remarks += [words("marked.constant")] * bool(verdicts.constant[column])
+        yield Marks(each, found, int(verdicts.follows[:, column].sum()), " ".join(remarks))

@@ -1,0 +1,66 @@
+"""The class summary: which cells were missed most, and why."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..graph.functions import maximum
+from ..sheets.model import Book, Sheet
+from ..sheets.page import Page
+from .marking import Marks
+from .scheme import Scheme
+
+_HEADER = 4
+
+
+@dataclass(frozen=True)
+class Missed:
+    """How many students had a cell `wrong` or left it `empty`, and the commonest `cause` among the wrong."""
+
+    cell: str
+    what: str
+    wrong: int
+    empty: int
+    cause: str
+
+
+def most_missed(scheme: Scheme, marks: Sequence[Marks]) -> list[Missed]:
+    """Every blank, the most missed first."""
+    found, unknown = [], scheme.words("slip.unknown")
+    for place, i in enumerate(scheme.working.blanks):
+        lost = [each.answers[place] for each in marks if not each.answers[place].earned]
+        causes = Counter(answer.comment for answer in lost if answer.written is not None)
+        cause = max(causes, key=lambda text: (text != unknown, causes[text]), default="")
+        spot = scheme.spots[i]
+        found.append(Missed(spot.address, spot.place, causes.total(), len(lost) - causes.total(), cause))
+    return sorted(found, key=lambda each: (-each.wrong - each.empty, -each.wrong))
+
+
+def summary_book(scheme: Scheme, missed: Sequence[Missed], marked: int) -> Book:
+    words, top, height = scheme.words, _HEADER + 1, len(missed)
+    sheet = Sheet(words("sheet.missed"), width=10, frozen=(_HEADER, 0), print_titles=(_HEADER, _HEADER))
+    page = Page(sheet)
+    page.put(1, 1, f"{words('missed.title')}: {scheme.title}", "title", span=6)
+    count = page.put(2, 1, float(marked), "recorded", digits="whole")
+    page.put(2, 2, words("missed.note"), "note", span=5, wrap=True)
+    headers = ("marked.cell", "marked.what", "missed.wrong", "missed.empty", "missed.share", "missed.cause")
+    page.along(_HEADER, 1, list(map(words, headers)), "header")
+    for column, field in (1, "cell"), (2, "what"), (6, "cause"):
+        page.put(top, column, [getattr(each, field) for each in missed], "data", height=height, align="left")
+    wrong, empty = (
+        page.put(
+            top,
+            column,
+            np.array([getattr(m, field) for m in missed]),
+            "recorded",
+            height=height,
+            digits="whole",
+        )
+        for column, field in ((3, "wrong"), (4, "empty"))
+    )
+    page.put(top, 5, (wrong + empty) / maximum(count, 1), "result", height=height, digits="percent")
+    return Book(
+        scheme.title, [sheet], record={"kind": "summary"}, paper="a4" if scheme.paper == "a4" else "letter"
+    )

@@ -1,0 +1,60 @@
+"""What a teacher chooses about a handout, beyond the lesson's own settings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..errors import InputError, suggest
+
+KINDS = ("predictions", "errors", "gradients", "updates")
+MAX_STUDENTS = 5_000
+MAX_STEPS = 10
+MAX_ROWS = 25
+MAX_WEIGHTS = 100
+MAX_CELLS = 5_000  # numbers on one worksheet
+
+
+@dataclass(frozen=True)
+class Options:
+    steps: int
+    worked: int
+    blank: frozenset[str]
+    rows: int | None
+    decimals: int
+    practice: bool
+    paper: Literal["a4", "letter"]
+
+
+def whole(name: str, value: Any, low: int, high: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not low <= value <= high:
+        raise InputError(f"'{name}' is {value!r}. Make it a whole number from {low} to {high:,}.")
+    return int(value)
+
+
+def read_options(
+    steps: int,
+    worked: int | None,
+    blank: str | Sequence[str],
+    rows: int | None,
+    decimals: int,
+    practice: bool,
+    paper: str,
+) -> Options:
+    steps = whole("steps", steps, 1, MAX_STEPS)
+    kinds: set[str] = set()
+    for typed in (blank if isinstance(blank, str) else ",".join(blank)).split(","):
+        kind = typed.strip().lower().removesuffix("s") + "s"
+        if kind not in (*KINDS, "alls"):
+            raise InputError(f"'blank' cannot be '{typed}'. {suggest(typed, (*KINDS, 'all'))}")
+        kinds.update(KINDS if kind == "alls" else [kind])
+    if paper.lower() not in ("a4", "letter"):
+        raise InputError(f"There is no paper '{paper}'. Use a4 or letter.")
+    return Options(
+        steps,
+        min(1, steps - 1) if worked is None else whole("worked", worked, 0, steps - 1),
+        frozenset(kinds),
+        None if rows is None else whole("rows", rows, 1, MAX_ROWS),
+        whole("decimals", decimals, 2, 8),
+        practice,
+        "a4" if paper.lower() == "a4" else "letter",
+    )

@@ -1,0 +1,110 @@
+"""A lesson cut down to what can be done by hand: a few rows, in numbers that are short to type."""
+
+import math
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cached_property
+
+import numpy as np
+
+from ..errors import InputError
+from ..problem import Problem
+from ..problem.dataset import Rows
+from .options import MAX_WEIGHTS, Options
+
+_OWN_ROWS = 12  # a lesson with no more rows than this keeps them all on its one worksheet
+_NUDGE = 0.05  # how far a value may be moved, as a share of its column's range
+_ENOUGH = 9  # digits in the count of possible problems, for even a large class to be free of twins
+
+
+def decimals_of(number: float) -> int:
+    """The places that show a number in full."""
+    return max(0, -int(Decimal(f"{number:.12g}").normalize().as_tuple().exponent))
+
+
+def _column_decimals(values: np.ndarray) -> int:
+    """The fewest that lose nothing, but no more than two, or than three digits of small values need."""
+    most = max(2, 1 - math.floor(math.log10(np.abs(values).max() or 1)))
+    return next((count for count in range(most) if np.allclose(values.round(count), values, 1e-12, 0)), most)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """`problem` is the `whole` lesson on a few of its rows. `pool` is all the rows as a student sees them:
+    (columns, rows), scaled where the lesson scales, and rounded to each column's `decimals`.
+    """
+
+    whole: Problem
+    problem: Problem
+    pool: np.ndarray
+    decimals: list[int]
+    most_decimals: int
+
+    @property
+    def rows(self) -> int:
+        return self.problem.batches.count
+
+    @cached_property
+    def nudges(self) -> list[int]:
+        """How many units of its last place each column's values may move. Labels and 0/1 columns stay."""
+        data = self.problem.data
+        return [
+            0
+            if len(np.unique(values)) <= 2 or (data.classes and name in data.targets)
+            else int(_NUDGE * np.ptp(values) * 10.0**places)
+            for name, values, places in zip(data.columns, self.pool, self.decimals, strict=True)
+        ]
+
+    @cached_property
+    def _extra_decimals(self) -> int:
+        """With little data and few weights, start weights need more digits to tell a class apart."""
+        count = int(self.problem.free.sum())
+        rows = sum(math.log10(self.pool.shape[1] - i) for i in range(self.rows))
+        digits = rows + self.rows * sum(math.log10(2 * nudge + 1) for nudge in self.nudges) + 1.9 * count
+        return min(max(0, math.ceil((_ENOUGH - digits) / count)), self.most_decimals - 2)
+
+    def weight_decimals(self, start: float) -> int:
+        small = -math.floor(math.log10(abs(start))) - 1 if 0 < abs(start) < 0.01 else 0
+        return 2 + small + self._extra_decimals
+
+    def weight_reach(self, start: float) -> float:
+        """How far from the lesson's start weight a student's may lie. A tiny one is tiny for a reason."""
+        return abs(start) / 2 if 0 < abs(start) < 0.01 else max(0.4, abs(start) / 2)
+
+
+def cut_down(problem: Problem, options: Options, alone: bool) -> Sample:
+    weights, batches = len(problem.weights), problem.batches
+    if weights > MAX_WEIGHTS:
+        raise InputError(
+            f"The model has {weights:,} weights, and a worksheet holds at most {MAX_WEIGHTS}. "
+            "Name fewer features, or make hidden smaller."
+        )
+    if options.rows and options.rows > batches.size:
+        raise InputError(
+            f"'rows' is {options.rows}, but a step of this lesson reads {batches.size * problem.has_data}. "
+            "Lower it, or remove it."
+        )
+    handful = 4 if weights <= 4 else 3 if weights <= 10 else 2
+    keeps_all = alone and batches.size <= _OWN_ROWS and weights <= 4
+    size = options.rows or (batches.size if keeps_all else min(batches.size, handful))
+    count = size if batches.whole else size * min(options.steps, batches.count // size)
+    decimals = [_column_decimals(values) for values in problem.matrix]
+    pool = np.empty_like(problem.matrix)
+    for line, values, places in zip(pool, problem.matrix, decimals, strict=True):
+        line[:] = values.round(places) + 0.0
+    # One row from each stretch of the file, which may be sorted by class.
+    spread = np.arange(count) * batches.count // count
+    return Sample(problem, with_rows(problem, pool[:, spread], size), pool, decimals, options.decimals)
+
+
+def with_rows(problem: Problem, matrix: np.ndarray, size: int) -> Problem:
+    """The problem on these (columns, rows) as they stand, `size` at a time."""
+    data = problem.data
+    rows = Rows(
+        data.train.source, np.arange(matrix.shape[1]) + 1, dict(zip(data.columns, matrix, strict=True))
+    )
+    return replace(
+        problem,
+        data=replace(data, train=rows, scaled=(), test=None, new=None),
+        settings={**problem.settings, "batch": size, "shuffle": False},
+    )

@@ -1,0 +1,114 @@
+"""What a handout folder keeps for marking. With its form for marked copies, it is all that `grade` reads."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..words import Words, catalogue
+from .working import Spot, Step, Working
+
+FORMAT = 1
+SCHEME, MARKED_FORM = Path("marking", "scheme.json"), Path("marking", "form.xlsx")
+RESTORE = "Restore it, or run `gdsheet handout` again as before, with --force."
+CODE = re.compile(r"GD(-[0-9A-F]{4}){3}")
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def sheet_code(problem: str, id: str, givens: list[float]) -> str:
+    """What a sheet is known by. It is in a cell, which no program drops as it may a document's properties."""
+    digits = digest(problem, id, givens).upper()
+    return f"GD-{digits[:4]}-{digits[4:8]}-{digits[8:12]}"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One student. `stem` names their files, and `givens` has a value for each given spot."""
+
+    id: str
+    name: str
+    stem: str
+    code: str
+    givens: list[float]
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """`problem` is a digest of all that the class shares. `texts` has the addresses of the name, id and so on."""
+
+    problem: str
+    title: str
+    sheet: str
+    paper: str
+    texts: dict[str, str]
+    sentences: dict[str, str]
+    lesson: dict[str, Any]  # see `miniature`
+    spots: list[Spot]
+    steps: list[Step]
+    students: list[Entry]
+
+    @cached_property
+    def working(self) -> Working:
+        return Working(self.spots)
+
+    @cached_property
+    def words(self) -> Words:
+        return Words("", catalogue("en") | self.sentences)
+
+    @cached_property
+    def givens(self) -> np.ndarray:
+        return np.array([student.givens for student in self.students], float).T
+
+    @cached_property
+    def key(self) -> np.ndarray:
+        """(spots, students)"""
+        return self.working.solve(self.givens)
+
+    def heading(self, student: Entry) -> dict[str, str]:
+        """The cells that say whose sheet it is."""
+        said = {"name": student.name, "code": student.code}
+        return {
+            cell: said.get(key, student.id)
+            for key, cell in self.texts.items()
+            if key not in ("task", "score")
+        }
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)}, separators=(",", ":"))
+
+
+def read_scheme(folder: Path) -> Scheme:
+    path = folder / SCHEME
+    try:
+        stored = json.loads(path.read_bytes())
+        newer = stored.pop("format") > FORMAT
+        if not newer:
+            for key, kind in ("spots", Spot), ("steps", Step), ("students", Entry):
+                stored[key] = [kind(**fields) for fields in stored[key]]
+            scheme = Scheme(**stored)
+            # Solving it now keeps a fault from turning up halfway through the marking.
+            if not np.isfinite(scheme.key).all() or any(
+                re.search(r"[\\/:]", s.stem) for s in scheme.students
+            ):
+                raise ValueError
+            return scheme
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(
+            f"{folder} is not a handout folder: it has no {SCHEME}. Name the one that `gdsheet handout` wrote."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. {RESTORE}") from None
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        raise InputError(f"{path} is damaged. {RESTORE}") from None
+    raise InputError(f"{folder} was written by a newer gdsheet. Upgrade gdsheet.")

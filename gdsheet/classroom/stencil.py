@@ -1,0 +1,71 @@
+"""Many workbooks that differ only in what some cells hold, each made from the bytes of one.
+
+Laying a sheet out and styling it takes many times as long as filling it in.
+"""
+
+import re
+from collections.abc import Mapping
+from io import BytesIO
+from typing import Any
+from zipfile import ZipFile
+
+from ..xlsx import record
+from ..xlsx.archive import add_part
+from ..xlsx.text import numeral, xml_text
+
+Entries = Mapping[str, float | str | None]
+
+_CELL = re.compile(r'<c r="([A-Z]+\d+)"( s="\d+")[^>]*>(<f[^>]*/>|<f.*?</f>)?.*?</c>', re.DOTALL)
+_SHEET = re.compile(r"xl/worksheets/sheet(\d+)\.xml")
+
+
+def _cell(found: re.Match[str], entries: Entries) -> str:
+    address, style, formula = found.groups("")
+    if address not in entries:
+        return found[0]
+    value, start = entries[address], f'<c r="{address}"{style}'
+    if isinstance(value, float):
+        return f"{start}>{formula}<v>{numeral(value)}</v></c>"
+    if formula:
+        return f'{start} t="str">{formula}<v>{xml_text(value or "")}</v></c>'
+    if value:
+        return f'{start} t="inlineStr"><is><t xml:space="preserve">{xml_text(value)}</t></is></c>'
+    return f"{start}/>"
+
+
+class Stencil:
+    """A workbook from gdsheet's own writer."""
+
+    def __init__(self, workbook: bytes) -> None:
+        with ZipFile(BytesIO(workbook)) as archive:
+            self._parts = {
+                name: archive.read(name).decode() for name in archive.namelist() if name != record.PART
+            }
+
+    def fill(
+        self, sheets: list[Entries], about: dict[str, Any], swaps: Mapping[str, str] | None = None
+    ) -> bytes:
+        """A copy with `about` as its record, and each sheet's entries in its cells. A formula keeps its
+        text and stores the entry. `swaps` replaces markers in the first sheet's formulas and rules.
+        """
+        file = BytesIO()
+        with ZipFile(file, "w") as archive:
+            for name, xml in self._parts.items():
+                if found := _SHEET.fullmatch(name):
+                    place = int(found[1]) - 1
+                    xml = _filled(xml, sheets[place], swaps if place == 0 else None)
+                add_part(archive, name, [xml])
+            add_part(archive, record.PART, [record.record_part(about, archive)])
+        return file.getvalue()
+
+
+def marker(number: int) -> str:
+    """Text to be swapped. It is the address of a far-off cell, so it is legal in a formula and as an area."""
+    return f"XFD{1_000_000 + number}"
+
+
+def _filled(xml: str, entries: Entries, swaps: Mapping[str, str] | None) -> str:
+    # Swapping first keeps it clear of what students and rosters wrote.
+    if swaps:
+        xml = re.sub(r"XFD1\d{6}", lambda found: swaps.get(found[0], found[0]), xml)
+    return _CELL.sub(lambda found: _cell(found, entries), xml)
