@@ -135,7 +135,8 @@ def plan_for(history: History, runs: int = 1, blocks: bool = True) -> Plan:
 
     roots = [problem.unrolled.loss, *problem.unrolled.gradients]
     sizes = lengths(roots)
-    short = max(sizes) <= (LONG_FORMULA if asked else SHORT_FORMULA) and deepest(roots) <= DEEPEST
+    short = max(sizes) <= (LONG_FORMULA if asked or runs > 1 else SHORT_FORMULA)
+    short = short and deepest(roots) <= DEEPEST
     dealt = count * batches.size * (batches.seed is not None)  # shuffled batches are written out
     cells = count * _run_columns(problem) + dealt * (1 + len(data.columns)) + block * bool(asked)
     quick = bool(asked) or sum(sizes) * count * batches.size <= ARRAY_WORK // runs
