@@ -68,7 +68,9 @@ def _own(path: Path) -> Words:
                 f"'{key}' in {path.name} must be text in quotes. Its placeholders are: {places}."
             )
     merged = {**known, **sentences}
-    names = [text.lower() for key, text in merged.items() if key.startswith("sheet.")]
+    # Sheets that ship with the same name are in different workbooks, so may go on sharing one.
+    pairs = {(text.lower(), known[key]) for key, text in merged.items() if key.startswith("sheet.")}
+    names = sorted(name for name, _ in pairs)
     for name in names:
         if (
             len(name) > 24
