@@ -106,6 +106,7 @@ def backprop(model, flat, fault="", rate=0.0, l2=0.0, rows=slice(None)):
     return loss, gradient
 
 
+@np.errstate(all="ignore")
 def train(model, fault="", steps=25, adam=False, l2=0.0, rate=None, dtype=np.float64):
     """A log with the loss and gradients."""
     rate = (rate or MODELS[model][0]["rate"]) * (3 if fault == "rate" else 1)

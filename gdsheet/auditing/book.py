@@ -9,7 +9,7 @@ from ..graph.node import ZERO, Node
 from ..problem.optimizers import setting
 from ..sheets.data import lay_data
 from ..sheets.draft import TOP, Draft
-from ..sheets.model import Book, Highlight, Role, column_letters
+from ..sheets.model import Book, Highlight, column_letters
 from ..sheets.page import Columns, Content, Page
 from ..sheets.plan import plan_for
 from ..sheets.summary import problem_in_words
@@ -21,6 +21,7 @@ from .report import Report
 from .side_by_side import (
     ANYTHING,
     SPAN,
+    Column,
     heading,
     lay_findings,
     lay_headline,
@@ -117,9 +118,9 @@ def _lay_point(page: Page, row: int, report: Report, worked: Worked) -> int:
         ):
             continue
         theirs: Sequence[Content] = comparison.theirs.value[at].tolist()
-        columns: dict[str, tuple[str, Sequence[Content], Role]] = {}
+        columns: dict[str, Column] = {}
         if stage == "loss":
-            ours: tuple[str, Sequence[Content], Role] = (words("audit_book.live"), [worked.loss], "forward")
+            ours: Column = (words("audit_book.live"), [worked.loss], "forward")
         elif stage == "gradient":
             theirs, ours = worked.theirs, (words("audit_book.by_calculus"), worked.gradients, "backward")
             columns[words("check.slope")] = (words("audit_book.by_nudging"), slopes, "result")

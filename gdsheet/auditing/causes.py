@@ -22,8 +22,8 @@ Candidate = Hypothesis | fitted.Family
 _MOST_NAMED = 3
 _SCREEN = 3  # points after the first wrong one on which everything is tried
 _CONFIRM, _CONFIRM_WORK = 1_000, 300_000  # points, and points × rows × width, on which survivors are
-_EARLY = 30
-_TOO_MUCH_WORK = 2_000_000
+_EARLY, _SPANS = 30, 16
+_TOO_MUCH_WORK = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Diagnosis:
     sentences: tuple[str, ...] = ()
     complete: bool = False
     either: bool = False
+    sometimes: bool = False  # a fault holds only at the steps that are wrong
 
 
 def rounds_for(problem: Problem, trial: Trial) -> Iterator[Iterable[Candidate]]:
@@ -56,7 +57,7 @@ def rounds_for(problem: Problem, trial: Trial) -> Iterator[Iterable[Candidate]]:
         *results.mix_ups(trial, problem.weights),
         *graph.other_losses(problem),
     ]
-    yield [*(fitted.rate(problem)), *scales, *others]
+    yield [*fitted.rates(problem, trial), *scales, *others]
     yield [*fitted.of_results(trial), *fitted.of_settings(problem)]
     # Two faults at once, of which one is a plain factor.
     plain = [each for each, _ in factors if len(each.causes) < 3]
@@ -65,32 +66,31 @@ def rounds_for(problem: Problem, trial: Trial) -> Iterator[Iterable[Candidate]]:
 
 
 def diagnose(judgement: Judgement, comparison: Comparison, words: Words) -> Diagnosis:
-    problem, evidence, span = judgement.reference.problem, judgement.evidence, comparison.span
-    # Faults that build up, such as a gradient never reset, can only be followed from the start.
-    start = 0 if comparison.first <= _EARLY * span else comparison.first - span
+    reference, first, span = judgement.reference, comparison.first, comparison.span
+    problem, evidence = reference.problem, reference.evidence
     work = int(evidence.picks.sizes.max()) * widest(problem)
-    more = max(_SCREEN + 1, min(_CONFIRM, _CONFIRM_WORK // work) // span)
 
-    def trial(points: int) -> Trial:
-        window = np.arange(start, min(len(evidence), comparison.first + points * span))
-        reference = judgement.reference
+    def around(before: int, after: int) -> Trial:
+        # Faults that build up, such as a gradient never reset, can only be followed from the start.
+        start = 0 if first <= _EARLY else max(0, first - before * span)
+        window = np.arange(start, min(len(evidence), first + after * span))
         if len(window) * work <= _TOO_MUCH_WORK:
             reference.refine(window[~reference.exact[window]])
         if comparison.stage != "update":
             return Trial(comparison.stage, evidence[window], comparison.ours[window])
         applied, update = reference.applied(), stated_update(problem)
         state = directions(problem.optimizer, evidence[:start], applied[:start], {})[1]
-        any_rate = update.rate is None and start == 0
-        return Trial("update", evidence[window], applied[window], replace(update, rate=comparison.rate), state,
-                     span, any_rate)  # fmt: skip
+        any_rate, update = update.rate is None and start == 0, replace(update, rate=comparison.rate)
+        return Trial("update", evidence[window], applied[window], update, state, span, any_rate)
 
-    screen = trial(_SCREEN)
-    affordable = span == 1 or len(screen.evidence) * work <= _TOO_MUCH_WORK
+    reach = max(_SCREEN + 1 if span == 1 else _SPANS, min(_CONFIRM, _CONFIRM_WORK // work) // span)
+    screen, trial = around(1, _SCREEN if work < _CONFIRM_WORK else 1), around(reach, reach)
+    affordable = span == 1 or len(trial.evidence) * work <= _TOO_MUCH_WORK
     rounds = (
         (each for each in candidates if affordable or isinstance(each, fitted.Family) or not each.maths)
-        for candidates in rounds_for(problem, screen)
+        for candidates in rounds_for(problem, trial)
     )
-    return search(screen, trial(more), rounds, problem.weights, words)
+    return search(screen, trial, rounds, problem.weights, words)
 
 
 def search(
@@ -107,7 +107,7 @@ def search(
             if hypothesis:
                 fits.append((hypothesis, trial.fit(hypothesis)))
         found = _choose(fits, wrong, names, lambda h: [c.say(words, trial.stage) for c in h.causes], words)
-        if found.complete:
+        if found.complete and not found.sometimes:
             break
     return found
 
@@ -130,16 +130,20 @@ def _choose(
     kinds: dict[str, Hypothesis] = {}
     for hypothesis, fit in fits:
         if fit.always.all():
-            kinds.setdefault("factor" if _is_factor(hypothesis) else hypothesis.causes[0].key, hypothesis)
+            kinds.setdefault(_kind(hypothesis), hypothesis)
+    # Many a fault gives 0 at one special point, and a run that never moves stays there.
+    kinds = {key: kinds[key] for key in ("zero", "frozen") if key in kinds} or kinds
     if len(kinds) > 1:
         kinds.pop("misplaced", None)  # it describes what the others explain
     if kinds:
         named = [" ".join(say(each)) for each in list(kinds.values())[:_MOST_NAMED]]
         return Diagnosis(tuple(named), True, len(named) > 1)
     # Otherwise faults that reach only some weights, and then those that strike only at some steps.
-    left, sentences = wrong.copy(), []
+    left, sentences, sometimes = wrong.copy(), [], False
+    if wrong.sum() == 1 < len(wrong):
+        fits = [pair for pair in fits if _kind(pair[0]) != "rate"]  # one weight has no rate of its own
     for always in (True, False):
-        reach = [(each, fit.always if always else fit.when_wrong) for each, fit in fits]
+        reach = [(each, fit.always & fit.clearly if always else fit.when_wrong) for each, fit in fits]
         while reach and (best := max(reach, key=lambda pair: (pair[1] & left).sum()))[1][left].any():
             covered = np.flatnonzero(best[1] & left)
             sentence = " ".join(say(best[0]))
@@ -147,10 +151,13 @@ def _choose(
                 listed = ", ".join(names[i] for i in covered[:8]) + ", …" * (len(covered) > 8)
                 sentence = words("audit_note.only_for", weights=listed, cause=sentence)
             sentences.append(sentence if always else words("audit_note.only_sometimes", cause=sentence))
-            left[covered] = False
+            left[covered], sometimes = False, not always
     # A different story for each of many weights is coincidence.
-    return Diagnosis(tuple(sentences), not left.any()) if len(sentences) <= _MOST_NAMED else Diagnosis()
+    if len(sentences) > _MOST_NAMED:
+        return Diagnosis()
+    return Diagnosis(tuple(sentences), not left.any(), sometimes=sometimes)
 
 
-def _is_factor(hypothesis: Hypothesis) -> bool:
-    return hypothesis.causes[0].key in results.FACTORS
+def _kind(hypothesis: Hypothesis) -> str:
+    cause = hypothesis.causes[0]
+    return "factor" if cause.key in results.FACTORS else cause.key + cause.values.get("name", "")

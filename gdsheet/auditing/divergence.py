@@ -13,7 +13,7 @@ from .faults_of_data import rescaled, varying
 from .judge import Judgement
 from .points import short_run
 
-_LARGE = 10  # a column's root mean square, past which it counts as unscaled
+_LARGE = 3  # a column's root mean square, which scaling would bring to about 1
 
 
 def as_they_ran_it(judgement: Judgement) -> Problem | None:

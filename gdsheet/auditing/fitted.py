@@ -13,6 +13,7 @@ from .faults_of_results import times
 from .faults_of_update import changing, with_settings
 from .hypothesis import SLOPES, Hypothesis, Trial, fault
 from .maths import Maths
+from .updates import moves
 
 _ROUNDS = 12
 _ROUND_NUMBER = 3  # significant digits
@@ -67,12 +68,18 @@ def _shown(number: float) -> str:
     return f"{number:.6g}"
 
 
-def rate(problem: Problem) -> Iterator[Family]:
-    if stated := problem.settings.get("rate"):
-        yield Family(
-            lambda x: fault("rate", update=changing(rate=Ball(x, 0.0)), theirs=_shown(x), own=_shown(stated)),
-            stated,
-        )
+def rates(problem: Problem, trial: Trial) -> Iterator[Hypothesis | Family]:
+    """One rate for the whole stretch, which rounding blurs least; or one for the wrong steps alone."""
+    if trial.update is None or not (stated := problem.settings.get("rate")):
+        return
+
+    def at(rate: Ball) -> Hypothesis:
+        return fault("rate", update=changing(rate=rate), theirs=_shown(rate.value), own=_shown(stated))
+
+    read = moves(replace(trial.update, rate=None), trial.evidence, trial.given, trial.state)[1]
+    if trial.theirs.given.sum() > 2 and read.radius < abs(read.value - stated) / 4:
+        yield at(read)
+    yield Family(lambda x: at(Ball(x, 0.0)), stated)
 
 
 def _clipped(limit: float) -> Hypothesis:

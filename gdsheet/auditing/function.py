@@ -1,13 +1,13 @@
 """A Python gradient function as evidence: `grad(w, X, y)`, or `grad(w)` for an objective."""
 
 import re
-import runpy
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,6 @@ def _their_code(doing: str, remedy: str) -> Iterator[None]:
             yield
     except (Exception, SystemExit) as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__]
-        frames = [f for f in frames if not f.filename.startswith("<frozen")]
         own = [f for f in frames if f.filename == frames[0].filename]
         place = f" in line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""
         raise InputError(f"{doing} raised {type(error).__name__}{place}: {error}. {remedy}") from error
@@ -48,10 +47,14 @@ def load_function(address: str | Path) -> Callable[..., Any]:
     assert path
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check its name and folder.")
+    module = sys.modules["gdsheet_audited"] = ModuleType("gdsheet_audited")
+    defined = vars(module)
+    defined["__file__"] = str(path)
     sys.path.insert(0, folder := str(path.resolve().parent))
     try:
         with _their_code(f"Loading {path.name}", "Mend it, so that it can be imported."):
-            defined = runpy.run_path(str(path), run_name="gdsheet_audited")
+            # Not imported, since a cached copy could hide the mend that they have just made.
+            exec(compile(path.read_bytes(), str(path), "exec"), defined)
     finally:
         sys.path.remove(folder)
     functions = [key for key, value in defined.items() if callable(value) and not key.startswith("__")]

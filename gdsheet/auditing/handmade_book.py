@@ -5,10 +5,10 @@ import numpy as np
 from ..sheets.draft import TOP
 from ..sheets.model import Book, Sheet
 from ..sheets.page import Columns, Page
-from .handmade import Nudged
 from .judge import Comparison
+from .nudging import Nudged
 from .report import Report
-from .side_by_side import SPAN, heading, lay_findings, side_by_side
+from .side_by_side import SPAN, Column, heading, lay_findings, side_by_side
 
 
 def describe(report: Report, nudged: Nudged, comparison: Comparison) -> Book:
@@ -32,7 +32,7 @@ def describe(report: Report, nudged: Nudged, comparison: Comparison) -> Book:
     slopes = table.add(words("check.slope"), words("check.slope_note"), (up - down) / (2 * nudge), "result")
     page.sheet.together.append((table.top - 1, table.bottom))
 
-    columns = {
+    columns: dict[str, Column] = {
         words("audit_book.yours"): (words("cell.gradient"), nudged.gradients[point, shown].tolist(), "data"),
         words("check.slope"): (
             words("audit_book.by_nudging"),
@@ -41,7 +41,9 @@ def describe(report: Report, nudged: Nudged, comparison: Comparison) -> Book:
         ),
     }
     names = [str(nudged.gradient_cells[i]) for i in shown]
-    theirs = side_by_side(compared, words, names, columns, nudged.slopes.radius[point, shown])  # type: ignore[arg-type]
+    theirs = side_by_side(
+        compared, words, names, columns, (comparison.theirs.radius + comparison.ours.radius)[point, shown]
+    )
     if comparison.failed:
         page.sheet.selected = (compared.first + int(comparison.bad[point, shown].argmax()), theirs.column)
     return Book(title, [page.sheet], record={"kind": "audit", "verdict": report.verdict})

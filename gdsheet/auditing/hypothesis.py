@@ -62,9 +62,13 @@ def fault(
 
 @dataclass(frozen=True)
 class Fit:
-    """For each column: whether a hypothesis gives all their numbers (`always`), or just the wrong ones."""
+    """For each column: whether a hypothesis gives all their numbers (`always`), or just the wrong ones.
+
+    `clearly` says that it is much nearer to the wrong ones than we are, and not merely within their blur.
+    """
 
     always: np.ndarray
+    clearly: np.ndarray
     when_wrong: np.ndarray
 
 
@@ -139,5 +143,6 @@ class Trial:
         wrong = self.bad.sum(0)
         return Fit(
             always & (2 * (self.bad & near).sum(0) >= wrong),
+            2 * (self.bad & (left < 0.2)).sum(0) >= wrong,
             (self.bad & ~missed & (left < 0.02)).sum(0) == wrong,
         )

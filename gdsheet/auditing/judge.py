@@ -75,7 +75,15 @@ def judge(problem: Problem, evidence: Evidence) -> Judgement:
     evidence = replace(evidence, gradients=evidence.gradients.where(problem.free, Ball(np.nan, 0.0)))
     reference = Reference(problem, evidence)
     given = [stage for stage in STAGES if evidence.theirs(stage).given.any()]
-    return Judgement(reference, {stage: _settled(reference, stage) for stage in given})
+    found = {stage: _settled(reference, stage) for stage in given}
+    if all(stage in found and found[stage].failed for stage in ("gradient", "update")):
+        # The wrong gradients may be only in the log, and the updates made from right ones.
+        reference.logged = Ball.missing(*evidence.gradients.value.shape)
+        if (update := _settled(reference, "update")).bad.sum() < found["update"].bad.sum():
+            found["update"] = update
+        else:
+            reference.logged = evidence.gradients
+    return Judgement(reference, found)
 
 
 def _compare(reference: Reference, stage: Stage) -> Comparison:
@@ -95,7 +103,7 @@ def _settled(reference: Reference, stage: Stage) -> Comparison:
     """A comparison whose first failure, if any, rests on no estimated bound."""
     problem, quota = reference.problem, 256
     remembers = stage == "update" and (bool(problem.optimizer.states) or "rate" not in problem.settings)
-    logged = stage == "update" and reference.evidence.gradients.given[:-1, problem.free].all()
+    logged = stage == "update" and reference.logged.given[:-1, problem.free].all()
     while (found := _compare(reference, stage)).failed and not logged:
         suspects = (found.bad_points[:, None] + np.arange(found.span)).ravel()
         if reference.exact[suspects[: found.span]].all():

@@ -108,11 +108,11 @@ def _steps(table: Table, name: str) -> np.ndarray:
 def _weights(problem: Problem, values: np.ndarray, steps: np.ndarray) -> Ball:
     ball = as_written(values)
     stuck = len(steps) > 1 and (values == values[0]).all()
-    # Nobody rounds weights to whole numbers to log them, and the lesson's own start is not rounded.
+    # Nobody rounds weights to whole numbers to log them, and a start at 0 or the lesson's own is exact.
     if not (values % 1 > 0).any():
         return Ball.exact(values)
     stated = np.isin(problem.weights, list(problem.settings.get("start", ())))
-    ball.radius[0, stated & (values[0] == problem.start)] = 0.0
+    ball.radius[0, (stated & (values[0] == problem.start)) | (not values[0].any())] = 0.0
     if stuck:
         ball.radius[:] = np.minimum(ball.radius, 5e-5)  # short numbers that never change show no rounding
     return ball

@@ -20,6 +20,7 @@ class Reference:
         count = len(evidence)
         self.losses, self.gradients = Ball.missing(count, 1), Ball.missing(count, len(problem.weights))
         self.exact = np.zeros(count, bool)
+        self.logged = evidence.gradients  # those of their gradients that their updates use
         stride = 1 + int(evidence.picks.sizes.sum()) * widest(problem) // _AFFORDABLE
         known = np.unique(np.append(np.arange(0, count, stride), count - 1))
         if stride > 1:
@@ -53,5 +54,4 @@ class Reference:
 
     def applied(self) -> Ball:
         """The gradients that their updates should follow: their own, so that one fault is reported once."""
-        theirs = self.evidence.gradients
-        return theirs.where(theirs.given, self.gradients)
+        return self.logged.where(self.logged.given, self.gradients)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ..graph.evaluate import evaluate
 from ..graph.functions import absolute, at_most, choose, text
 from ..graph.node import Node
 from ..sheets.functions import is_error
@@ -16,6 +17,7 @@ from .report import Report
 
 SPAN = 7
 ANYTHING = 1e99  # the allowance where a number cannot be judged
+Column = tuple[str, Sequence[Content], Role]  # the note under its header, its cells, and their role
 
 
 def paragraph(page: Page, row: int, label: str, words: str, role: Role = "text") -> int:
@@ -30,8 +32,8 @@ def heading(page: Page, row: int, words: str) -> int:
 
 
 def lay_headline(page: Page, row: int, report: Report) -> int:
-    cell = page.put(row, 1, report.headline, "result", span=SPAN, wrap=True, align="left")
-    page.highlight(cell, '{0}<>""', "good" if report.ok else "bad")
+    page.put(row, 1, report.headline, "result", span=SPAN, wrap=True, align="left")
+    page.highlight(Area(page.sheet.name, row, 1, row, SPAN), '{0}<>""', "good" if report.ok else "bad")
     return row + 1
 
 
@@ -45,19 +47,34 @@ def lay_findings(page: Page, row: int, report: Report) -> int:
         row = paragraph(page, row, words(f"audit_heading.{stage}"), report.summary(stage))
         for finding in (each for each in report.findings if each.stage == stage):
             for sentence in report.explained(finding):
-                row = paragraph(page, row, "", sentence, "note")
+                row = paragraph(page, row, "", sentence)
     for i, note in enumerate(report.notes):
         row = paragraph(page, row, words("audit_book.notes") * (i == 0), note, "note")
     return row + 1
 
 
-def mixed(table: Columns, header: str, note: str, contents: Sequence[Content], role: Role) -> Ref:
-    """A column in which formulas have `role`, and plain numbers are marked as recorded."""
-    column, cells = table.head(header, note), []
-    for row, content in enumerate(contents, table.first):
-        shown = table.page.put(row, column, content, role if isinstance(content, Node) else "recorded")
-        cells.append(shown)
-    return stacked(cells)
+def _mixed(table: Columns, header: str, column: Column, digits: Sequence[int | str]) -> list[Ref]:
+    """A column in which formulas have its role, and plain numbers are marked as recorded."""
+    note, contents, role = column
+    place = table.head(header, note)
+    return [
+        table.page.put(
+            table.first + i, place, each, role if isinstance(each, Node) else "recorded", digits=digits[i]
+        )
+        for i, each in enumerate(contents)
+    ]
+
+
+def _telling_digits(theirs: Content, ours: Content, allowed: float) -> int | str:
+    """Enough decimals for a slightly wrong number to look wrong."""
+    if isinstance(theirs, str):
+        return "auto"
+    a, b = (
+        np.ravel(evaluate(each, {}) if isinstance(each, Node) else np.array(each))[0]
+        for each in (theirs, ours)
+    )
+    gap = abs(a - b)
+    return int(2 - np.floor(np.log10(gap))) if max(allowed, 1e-10) < gap < 1e-3 and abs(a) < 1e3 else "auto"
 
 
 def number_or_words(value: float, words: Words) -> float | str:
@@ -68,16 +85,15 @@ def side_by_side(
     table: Columns,
     words: Words,
     names: Sequence[str],
-    columns: Mapping[str, tuple[str, Sequence[Content], Role]],
+    columns: Mapping[str, Column],
     allowed: np.ndarray,
 ) -> Ref:
     """A row for each name. The first two `columns` are theirs and ours. Returns their cells."""
     page = table.page
     table.add("", "", list(names), "label")
-    first = len(page.sheet.cells)
-    theirs, ours, *_ = [mixed(table, header, *column) for header, column in columns.items()]
-    # Text in place of a number has no gap.
-    numeric = [page.sheet.cells[first + i].values.dtype != object for i in range(len(names))]
+    compared = [contents for _, contents, _ in columns.values()][:2]
+    digits = list(map(_telling_digits, *compared, allowed))
+    theirs, ours, *_ = [_mixed(table, header, column, digits) for header, column in columns.items()]
     gap, room, verdict = (
         table.head(words(key), words(note) if note else "")
         for key, note in (
@@ -91,17 +107,14 @@ def side_by_side(
     verdicts = []
     for i, row in enumerate(range(table.first, table.bottom + 1)):
         says = bad
-        if numeric[i]:
-            yours, right = (
-                page.reserve(row, cells.column, float(cells.values[0, i])) for cells in (theirs, ours)
-            )
-            apart = page.put(row, gap, absolute(yours - right), "data")
-            says = choose(is_error(apart), bad, choose(at_most(apart, limits[i]), good, bad))
+        if not isinstance(theirs[i].item, str):
+            apart = page.put(row, gap, absolute(theirs[i] - ours[i]), "data")
+            # A live number of theirs may grow after an edit, and its rounding with it.
+            limit = limits[i] + 1e-11 * absolute(ours[i]) if theirs[i].expr else limits[i]
+            says = choose(is_error(apart), bad, choose(at_most(apart, limit), good, bad))
         verdicts.append(page.put(row, verdict, says, "result", align="center"))
     page.verdict(cells := stacked(verdicts), words("check.agrees"))
     differs = '{0}="' + words("check.differs").replace('"', '""').replace("{", "{{").replace("}", "}}") + '"'
-    page.highlight(
-        Area(theirs.sheet, table.first, theirs.column, table.bottom, theirs.column), differs, "bad", cells
-    )
+    page.highlight(yours := stacked(theirs), differs, "bad", cells)
     page.sheet.together.append((table.top - 1, table.bottom))
-    return theirs
+    return yours

@@ -98,8 +98,8 @@ def _read_rate(evidence: Evidence, unit: Ball, rounding: np.ndarray) -> Ball:
         lows.append(np.where(telling, (distance - seen.radius) / (size + each.radius), 0.0))
         highs.append(np.where(telling, (distance + seen.radius) / (size - each.radius), np.inf))
     low, high = np.maximum(*lows), np.minimum(*highs)
-    if np.isfinite(high).any() and not np.nan_to_num(moved.value).any():
-        return Ball(_USUAL_RATE, 0.0)  # a rate of 0 would excuse weights that never move
+    if high.min() < _USUAL_RATE / 100 and not np.nan_to_num(moved.value).any():
+        return Ball(_USUAL_RATE, 0.0)  # a rate of next to 0 would excuse weights that never move
     # Where the weights disagree from the first, the majority sets the rate, and a weight that moved beats one
     # that did not.
     first = np.isfinite(high).any(1).argmax()

@@ -43,7 +43,9 @@ class Worked:
             self.start = replace(self.start, recorded=(lift(loss), [lift(each) for each in gradients]))
         self.step = lift(max(int(evidence.steps[point]) - evidence.origin, 0))
         self.block = block = Block(page, heading(page, top, title), draft.givens, self.start, self.step)
+        block.style = {"digits": 6} if (self.weights != self.weights.round(6)).any() else {}
         block.lay_weights(role="input")
+        block.style = {}
         block.lay_forward()
         block.lay_backward(recap=True)
         self.row = block.row
@@ -105,6 +107,7 @@ class Worked:
             made = self.page.put(table.bottom + 1, yours.column, best, "data", total=True)
             self.page.put(table.bottom + 1, ours.column, block.totals[i], "backward", total=True)
             self.theirs[i] = made if np.isfinite(judged) else self.theirs[i]
+        self.page.sheet.together.append((table.top - 2, table.bottom + 1))
         self.row = table.bottom + 3
 
     def lay_slopes(self, first: Sequence[int]) -> list[Content]:
@@ -152,7 +155,7 @@ class Worked:
     def lay_update(self) -> Sequence[Content]:
         """The new weights. Made from their gradients where those are logged, so that one fault shows once."""
         block, words, page = self.block, self.words, self.page
-        logged = self.judgement.evidence.gradients.value[self.point]
+        logged = self.judgement.reference.logged.value[self.point]
         notes = [words("audit_book.update_logged")] * bool(np.isfinite(logged).any())
         notes += [words("audit_book.update_state")] * bool(self.start.states)
         self._open("update", " ".join(notes))
