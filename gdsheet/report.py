@@ -106,7 +106,9 @@ def facts(run: Run) -> dict[str, str]:
     if gaps:
         found["Left out"] = "; ".join(gaps)
     if problem.ignored:
-        found["Not used"] = f"{listed(problem.ignored)} (looks like an id; name it in features to use it)"
+        found["Not used"] = (
+            f"{listed(problem.ignored)} (looks like an id or a note; name it in features to use it)"
+        )
     if data.new:
         asked = [
             {name: values[i] for name, values in data.new.values.items() if name in data.read}

@@ -158,8 +158,10 @@ class Run:
         from .problem.scores import classes_of
 
         data = self.problem.data
+        if inputs is not None and not self.problem.has_data:
+            raise InputError("An objective has no inputs to predict from. Its answer is in run.weights.")
         rows = data.new if inputs is None else data.new_rows(read_settings({"predict": inputs})["predict"])
-        if not rows or not self.problem.has_data:
+        if not rows:
             return []
         values = self.problem.predictions(self.history.weights[-1], rows)
         found = [dict(zip(data.targets, row, strict=True)) for row in values.T.tolist()]

@@ -69,6 +69,12 @@ def test_an_id_column_is_not_a_feature():
     assert (run.problem.data.inputs, run.to_json()["ignored"]) == (("size", "Floor Area"), ["Id"])
 
 
+def test_a_note_in_the_margin_and_a_last_id_are_not_the_target(tmp_path):
+    run = trace(write(tmp_path / "d.csv", "x,y,id,\n1,2,7,\n2,4,8,check this\n3,6,9,\n"))
+    assert (run.rows, run.problem.ignored) == (3, ("id", "column4"))
+    assert run.weights_original["w_x"] == pytest.approx(2)
+
+
 def test_text_features_become_columns_of_0_and_1():
     data = {"colour": ["red", "Blue", "green", "blue", "RED", "green"], "y": [5.0, 1, 3, 1, 5, 3]}
     run = trace(data, predict={"colour": "Green"})

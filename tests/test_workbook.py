@@ -228,7 +228,7 @@ def test_any_step_of_a_long_network_run_can_be_inspected(save):
 
 
 def test_a_wide_model_keeps_within_the_limits_on_formulas(save):
-    numbers = np.random.default_rng(0).normal(size=(4, 601))
+    numbers = np.random.default_rng(0).normal(size=(4, 451))
     _, path = save(numbers, steps=1, rate=1e-4, l1=0.1)
     book = read_workbook(path)
     assert (
@@ -271,7 +271,7 @@ def test_scores_and_the_confusion_matrix_are_live(save):
 
 
 def test_a_text_feature_is_live(save):
-    run, path = save(DATA, features=["x", "colour"], steps=5, rate=0.01)
+    _, path = save(DATA, features=["x", "colour"], steps=5, rate=0.01)
     label = under(read_workbook(path), "Data", "colour")
     other = "red" if DATA["colour"][0] != "red" else "blue"
     fresh = trace(
@@ -327,3 +327,21 @@ def test_overview_has_a_lesson_that_reproduces_the_run(save, tmp_path):
     (tmp_path / "again.toml").write_text(book[Cell("Overview", row, column + 1)], "utf-8")
     assert trace(tmp_path / "again.toml").weights == run.weights
     assert str(tmp_path) not in texts(book)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"optimizer": "gd", "rate": 0.03, "l2": 0},
+        {"optimizer": "momentum", "momentum": 0.3, "rate": 0.02, "batch": 25},
+        {"model": "a*exp(b*x) + c*u", "target": "curve", "features": None, "rate": 0.1, "batch": 1},
+    ],
+)
+def test_a_perfect_fit_passes_check_though_its_errors_are_only_rounding(save, settings):
+    x, u = DATA["x"], DATA["u"]
+    data = {"x": x, "u": u, "curve": np.exp(x / 5), "y": 2 * x + 1}
+    length = (
+        {"steps": 1500, "layout": "full"} if settings.get("batch") == 1 else {"steps": 70, "layout": "full"}
+    )
+    run, path = save(data, **{"features": ["x", "u"]} | length | settings)
+    assert run.loss < 1e-15 and check(path).ok

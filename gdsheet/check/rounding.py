@@ -24,6 +24,11 @@ _HALF_BIT = 2.0**-53
 # IronCalc counts numbers this near as equal, however small they are: there, 1E-20>0 is false.
 _INDISTINCT = 2.0**-52
 _LARGEST_RANGE = 4_000_000
+_GENERATIONS, _SAMPLED = 12, 3
+_AREA = r"(?:'[^']+'!|\w+!)?[$A-Z]+\d+(?::[$A-Z]+\d+)?"
+_COPY_OR_TOTAL = re.compile(
+    rf"={_AREA}(\+{_AREA})?|=(SUM|AVERAGE)\({_AREA}\)|=SUMPRODUCT\({_AREA}\*{_AREA}\)(/SUMPRODUCT\({_AREA}\))?"
+)
 
 
 class Rough(NamedTuple):
@@ -222,20 +227,43 @@ class Rounding:
     def __init__(self, book: Workbook) -> None:
         self._book = book
         self._range = lru_cache(maxsize=256)(self._read)
+        self._error = lru_cache(maxsize=100_000)(self._work_out)
 
-    def tolerance(self, cell: Cell) -> float:
-        """The most by which two correct calculations of a cell can differ; infinite after a close call."""
+    def tolerance(self, cell: Cell, inherit: bool = False) -> float:
+        """The most by which two correct calculations of a cell can differ; infinite after a close call.
+
+        With `inherit`, the operands of a plain copy or total bring the doubt of their own formulas. Such cells
+        are stored with the tracer's value, which rounds differently from the cells behind them, and near a
+        perfect fit an error is nothing but that rounding.
+        """
+        inherit = inherit and bool(_COPY_OR_TOTAL.fullmatch(self._book.formula(cell) or ""))
         with np.errstate(all="ignore"):
-            try:
-                error = np.ravel(self._bound(parse((self._book.formula(cell) or "")[1:]), cell.sheet).error)[
-                    0
-                ]
-            except (LookupError, TypeError, ValueError, OverflowError, RecursionError):
-                # With no rule for part of the formula, assume that it adds up its operands.
-                error = sum(_sum(self._range(area)).error for area in self._book.operands(cell))
-        return 0.0 if np.isnan(error) else 2 * float(error)
+            return 2 * self._error(cell, _GENERATIONS * inherit)
 
-    def _bound(self, node: Node, home: str) -> Rough:
+    def _work_out(self, cell: Cell, generations: int) -> float:
+        try:
+            tree = parse((self._book.formula(cell) or "")[1:])
+            error = np.ravel(self._bound(tree, cell.sheet, generations).error)[0]
+        except (LookupError, TypeError, ValueError, OverflowError, RecursionError):
+            # With no rule for part of the formula, assume that it adds up its operands.
+            error = sum(_sum(self._range(area)).error for area in self._book.operands(cell))
+        return 0.0 if np.isnan(error) else float(error)
+
+    def _inherited(self, area: Area, generations: int) -> Rough:
+        """An operand with the doubt of its formula. Of a range, the first and largest cells stand for all."""
+        operand, formulas = self._range(area), self._book.sheets[area.sheet].formulas
+        if size(area) > (_LARGEST_RANGE if generations == _GENERATIONS else 1):
+            return operand
+        sizes = np.nan_to_num(np.abs(np.atleast_2d(operand.value)))
+        error = np.array(np.broadcast_to(operand.error, sizes.shape))
+        for place in {*range(min(sizes.size, _SAMPLED)), *np.argsort(-sizes, None)[:_SAMPLED].tolist()}:
+            down, along = divmod(place, sizes.shape[1])
+            if (position := (area.top + down, area.left + along)) in formulas:
+                doubt = self._error(Cell(area.sheet, *position), generations - 1)
+                error[down, along] += doubt if np.isfinite(doubt) else 0.0
+        return operand._replace(error=error.reshape(np.shape(operand.value)))
+
+    def _bound(self, node: Node, home: str, generations: int) -> Rough:
         kind, text, parts = node
         if kind == "number":
             return _rounded(np.float64(text))
@@ -246,8 +274,8 @@ class Rounding:
         if kind in ("area", "name"):
             if (area := self._book.find(text, home)) is None:
                 raise LookupError(text)
-            return self._range(area)
-        values = [self._bound(part, home) for part in parts]
+            return self._inherited(area, generations) if generations else self._range(area)
+        values = [self._bound(part, home, generations) for part in parts]
         if kind == "negative":
             return Rough(-values[0].value, values[0].error)
         if kind != "chain":

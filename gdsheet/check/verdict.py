@@ -91,7 +91,8 @@ def check(path: str | os.PathLike[str], engine: str = "ironcalc") -> CheckResult
     wrong = {
         cell: value
         for cell, value in alone.items()
-        if not agree(stored[cell], value) and not agree(stored[cell], value, rounding.tolerance(cell))
+        if not agree(stored[cell], value)
+        and not any(agree(stored[cell], value, rounding.tolerance(cell, deep)) for deep in (False, True))
     }
     loops = set() if wrong else circular(fresh, valued)
     faults = [cell for cell in suspects if cell in wrong or cell in loops or cell not in alone]

@@ -79,7 +79,7 @@ Term = Node | float
 
 CONST = Op()
 SYMBOL = Op()
-ADD = Op("{0}+{1}", "{0:1}+{1:1}", "{0:1} + {1:1}", lambda d, out, a, b: (d, d), SUM)
+ADD = Op("{0}+{1}", "{0:1}+{1:3}", "{0:1} + {1:3}", lambda d, out, a, b: (d, d), SUM)
 SUBTRACT = Op("{0}-{1}", "{0:1}-{1:3}", "{0:1} − {1:3}", lambda d, out, a, b: (d, -d), SUM)
 NEGATE = Op("-{0}", "-{0:3}", "−{0:3}", lambda d, out, a: (-d,), SIGNED)
 MULTIPLY = Op("{0}*{1}", "{0:2}*{1:3}", "{0:2}·{1:3}", lambda d, out, a, b: (d * b, d * a), PRODUCT)

@@ -8,7 +8,7 @@ from typing import Literal
 
 from .functions import NAMED, SLOPED, TEXT
 from .layers import DOT, LARGEST, pairwise_largest, products
-from .node import ATOM, CONST, POWER, PRODUCT, SIGNED, SUM, Node, add_up, walk
+from .node import ADD, ATOM, CONST, POWER, PRODUCT, SIGNED, SUM, Node, add_up, walk
 
 Notation = Literal["sheet", "array", "maths"]
 _OPERAND = re.compile(r"\{(\d)[^}]*\}")
@@ -76,6 +76,8 @@ def show(
         if op is LARGEST and notation == "array":
             return visit(pairwise_largest(node))
         args = [printed[arg] for arg in node.args]
+        if op is ADD and node.args[1].op is DOT and args[1].text[0] not in "-−":
+            args[1] = Text(args[1].text)  # a bias and its weighted sum read as one sum
         template = op.maths if maths else (notation == "array" and op.array) or op.sheet
         joined = (", " if maths else ",").join(arg.text for arg in args)
         binds = op.binds

@@ -32,7 +32,7 @@ def build_problem(lesson: Lesson) -> Problem:
     settings = used_settings(lesson)
     # A model given on top of a lesson may have no use for the lesson's weights and [let]s.
     replaced = {"model", "objective", "features", "hidden", "target", "data"} & set(lesson.overrides)
-    inherited: Mapping[str, Any] = lesson.own if replaced else {}
+    inherited = dict[str, Any](lesson.own if replaced else ())
     model, data, ignored = _model_and_data(lesson, settings, inherited)
     for key in ("start", "freeze", "penalize"):
         if key in settings:

@@ -11,6 +11,7 @@ from ..graph.functions import ACTIVATIONS, NAMED, named, sigmoid
 from ..graph.layers import stack, unit_sum
 from ..graph.node import Node, add_up, symbols, walk
 from ..lesson.settings import PRESETS
+from ..table import Table
 from . import presets
 from .columns import Columns, behind, column, label_text
 from .dataset import Dataset, assemble, no_data
@@ -63,13 +64,21 @@ def objective_model(settings: Mapping[str, Any], formulas: Formulas) -> tuple[Mo
     return Model("objective", groups, (), loss, named(cost, "loss")), no_data()
 
 
+def _is_aside(table: Table, name: str) -> bool:
+    return table.is_identifier(name) or table.is_margin_note(name)
+
+
+def _default_target(table: Table) -> list[str]:
+    return [next((name for name in reversed(table.names) if not _is_aside(table, name)), table.names[-1])]
+
+
 def _default_features(
     columns: Columns, names: Sequence[str], lets: Sequence[str]
 ) -> tuple[list[str], list[str]]:
-    """Every other column, except ids and those that the target is made from. Also the ids."""
+    """Every other column, except ids, margin notes and those that the target is made from. Also the ids."""
     sources = behind(names, columns.derived)
     others = [name for name in columns.table.names if name not in sources]
-    ids = [name for name in others if columns.table.is_identifier(name)]
+    ids = [name for name in others if _is_aside(columns.table, name)]
     return [name for name in [*others, *lets] if name not in ids and name not in sources], ids
 
 
@@ -137,7 +146,7 @@ def data_model(
 ) -> tuple[Model, Dataset, list[str]]:
     """The model, its data, and any id columns that were passed over."""
     table, lets = columns.table, [name for name in formulas.lets if name in columns.derived]
-    names = columns.require(settings.get("target", table.names[-1:]), "target")
+    names = columns.require(settings["target"] if "target" in settings else _default_target(table), "target")
     kind, ids = preset_of(settings) or "formula", list[str]()
     if kind == "formula":
         values = _parse_model(settings, formulas)

@@ -13,9 +13,10 @@ from ..graph.derive import backpropagate
 from ..graph.evaluate import evaluate, evaluate_all
 from ..graph.functions import absolute, square, total
 from ..graph.layers import MATRIX, OUTER, OUTER_TOTAL
-from ..graph.node import ONE, ZERO, Node, make, symbol, symbols
+from ..graph.node import ONE, ZERO, Node, make, reached, symbol, walk
 from ..table import match_name
 from .batches import Batches
+from .columns import column
 from .dataset import Dataset, Rows
 from .model import Model
 from .optimizers import WEIGHT, Optimizer, setting
@@ -100,12 +101,15 @@ class Problem:
     def totals(self) -> list[Node]:
         """The batch's loss and then each group's gradient, before any penalty."""
 
+        per_row = [self.model.row_loss, *self.model.gradients]
+        of_data = reached(walk(per_row), set(map(column, self.data.columns)))
+
         def over_rows(node: Node) -> Node:
             if node.op is OUTER:
                 return make(OUTER_TOTAL, *node.args)
-            return total(node) if symbols([node], "column") else COUNT * node
+            return total(node) if node in of_data else COUNT * node
 
-        return [self.from_sum(over_rows(node)) for node in (self.model.row_loss, *self.model.gradients)]
+        return [self.from_sum(over_rows(node)) for node in per_row]
 
     # The same, as numbers.
 

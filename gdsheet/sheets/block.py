@@ -260,14 +260,12 @@ class Block:
             if each.expr in self.givens.cells and each.expr not in self.cells:
                 cells = table.add(each.header, each.maths, self._given(each.expr), each.role)
             else:
-                known = None if lines or each.share_of is None else self._known(each.share_of)
                 cells = table.add(
                     each.header,
                     each.maths,
                     each.expr,
                     each.role,
                     scope=self.cells,
-                    values=known,
                     **self.style,
                 )
             if each.key:

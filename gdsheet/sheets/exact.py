@@ -11,7 +11,7 @@ from ..problem.columns import column
 from ..problem.linear import Line, least_squares
 from .data import with_unit
 from .draft import Draft
-from .functions import INTERCEPT, LINEST, SLOPE, fixed, is_error, joined
+from .functions import FALSE, INTERCEPT, LINEST, SLOPE, TRUE, fixed, is_error, joined
 from .naming import maths
 from .plan import TABLE_CELLS
 from .refs import Ref, across, runs
@@ -19,6 +19,7 @@ from .refs import Ref, across, runs
 _MOST_TERMS = 40
 _WORST_CONDITION = 1e3  # past this, programs' answers differ by more than rounding
 _SPOKEN_TERMS = 6
+_NOISE = 1e-9  # a smaller weight is spelled as 0, with no sign that rounding could flip
 
 
 def _is_calm(draft: Draft, line: Line) -> bool:
@@ -49,7 +50,10 @@ def _live(draft: Draft, line: Line) -> dict[str, Node]:
     block.last_rows = cells[0].rows[:, -1:]
     # LINEST lists the last column first, and the intercept at the end.
     order = [*reversed(slopes), *intercepts]
-    return {name: make(LINEST, actual, block, len(intercepts), place) for place, name in enumerate(order, 1)}
+    return {
+        name: make(LINEST, actual, block, TRUE if intercepts else FALSE, place)
+        for place, name in enumerate(order, 1)
+    }
 
 
 def least_squares_cells(
@@ -83,9 +87,13 @@ def spelled_out(draft: Draft, line: Line, weights: Mapping[str, Ref]) -> Node:
     parts: list[str | Node] = [f"{with_unit(draft, line.target)} = " + "sigmoid(" * (not line.direct)]
     for place, (name, term) in enumerate(line.terms.items()):
         cell = weights[name]
-        decimals = min(10, max(0, 4 - math.floor(math.log10(abs(cell.item) or 1))))
+        size = abs(cell.item) if abs(cell.item) > _NOISE else 1
+        decimals = max(0, 4 - math.floor(math.log10(size)))
         minus, plus = (" − ", " + ") if place else ("−", "")
-        parts += [choose(below(cell, 0), text(minus), text(plus)), fixed(absolute(cell), decimals)]
+        parts += [
+            choose(below(cell, -(10.0 ** -(decimals + 1))), text(minus), text(plus)),
+            fixed(absolute(cell), decimals),
+        ]
         if term is not ONE:
             spoken = with_unit(draft, term.data[1]) if term.op is SYMBOL else maths(term, draft.words, 60)
             parts.append(f" × ({spoken})" if term.op.binds < PRODUCT else f" × {spoken}")

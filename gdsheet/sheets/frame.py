@@ -87,7 +87,7 @@ def frames(histories: Sequence[History]) -> list[Frame]:
         goal = lowest
     low, high = np.minimum(points.min(0), goal), np.maximum(points.max(0), goal)
     size = np.maximum(np.abs(low), np.abs(high))
-    span = np.where(high - low > 1e-6 * size + 1e-30, high - low, 0.0)
+    span = np.where(high - low > 1e-6 * size + 1e-12 * size.max() + 1e-30, high - low, 0.0)
     span = np.where(span > 0, span, span.max() if span.max() > 1e-6 * size.max() else np.maximum(size, 1))
     tight = np.array([low - 0.05 * span, high + 0.05 * span])
 

@@ -44,7 +44,8 @@ FIXED = Op("fixed({0},{1})", "FIXED({0},{1})")
 NOT_AVAILABLE = make(Op("np.nan", "NA()"))
 # These have no value of their own: whoever writes them supplies it.
 SLOPE, INTERCEPT = Op(sheet="SLOPE({0},{1})"), Op(sheet="INTERCEPT({0},{1})")
-LINEST = Op(sheet="INDEX(LINEST({0},{1},{2}=1),1,{3})")
+LINEST = Op(sheet="INDEX(LINEST({0},{1},{2}),1,{3})")
+TRUE, FALSE = make(Op(sheet="TRUE")), make(Op(sheet="FALSE"))
 
 index, match_below, match_exact, small = (
     partial(make, op) for op in (INDEX, MATCH_BELOW, MATCH_EXACT, SMALL)

@@ -4,7 +4,7 @@ A spreadsheet has no contour chart that takes a path on top, so the contours are
 loss is calculated along parallel grid lines. Near a line's lowest point it is about a parabola, so its height
 ±√(loss − lowest loss) rises about evenly along the line, and interpolation finds where it crosses a level,
 even in a valley narrower than the grid. The same, done across the lines' lowest points, finds each contour's
-two ends. For a quadratic bowl the result is exact.
+two ends. A quadratic bowl comes out exact wherever its valley is near the frame.
 
 That needs one valley. Where the points would stray from their levels or miss a second valley, none are kept.
 """
@@ -16,7 +16,19 @@ from typing import Any
 import numpy as np
 
 from ..graph.evaluate import evaluate
-from ..graph.functions import floor, highest, lowest, maximum, minimum, sign, sqrt, square
+from ..graph.functions import (
+    absolute,
+    at_most,
+    choose,
+    floor,
+    highest,
+    lowest,
+    maximum,
+    minimum,
+    sign,
+    sqrt,
+    square,
+)
 from ..graph.node import Node, Term
 from ..lesson.values import BOUND
 from .draft import TOP, Draft
@@ -41,6 +53,7 @@ _STRAY, _STRAYS = (
 _AROUND = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1], [0.4, 0], [-0.4, 0], [0, 0.4], [0, -0.4], [0, 0]])
 _THRIFT = 2  # the grid may take half the work that a column of Run may
 _TINY = 1e-100
+_APART = 1e-11  # programs break ties in MATCH differently, so numbers nearer than this are kept from it
 
 
 def _clamp(value: Node, low: Term, high: Term) -> Node:
@@ -73,7 +86,7 @@ class _Heights:
     def place(self, line: Term, height: Node, row: Node) -> Node:
         """Where along the line it does, counted from 1."""
         before, after = index(self.keys.down, row), index(self.keys.down, row + 1)
-        return row - line * _SIDE + (line + height - before) / maximum(after - before, 1e-12)
+        return row - line * _SIDE + (line + height - before) / (after - before)
 
 
 def _heights(desk: Draft, losses: Ref, title: str, reach: int) -> _Heights:
@@ -81,7 +94,10 @@ def _heights(desk: Draft, losses: Ref, title: str, reach: int) -> _Heights:
     lines = losses[::_SIDE].to(losses.rows[:, _SIDE - 1 :: _SIDE], losses.values.reshape(1, count, _SIDE))
     table = desk.workings(desk.words(f"contours.{title}"), count)
     add = _adder(table, desk)
-    middle = add("middle", _clamp(match_exact(lowest(lines), lines), 2, _SIDE - 1), "middle_note")
+    above = (lines - lowest(lines)) / (absolute(lowest(lines)) + absolute(highest(lines)) + _TINY)
+    middle = add(
+        "middle", _clamp(match_exact(1, choose(at_most(above, _APART), 1, 0)), 2, _SIDE - 1), "middle_note"
+    )
     before, at, after = (index(lines, middle + shift) for shift in (-1, 0, 1))
     slope, bend = add("slope", (after - before) / 2), add("bend", maximum(before + after - 2 * at, _TINY))
     vertex = add("vertex", middle + _clamp(-slope / bend, -1 - reach, 1 + reach), "vertex_note")
@@ -99,10 +115,11 @@ def _heights(desk: Draft, losses: Ref, title: str, reach: int) -> _Heights:
         own = of[part]
         return line[part] + sign(place[part] - vertex[own]) * sqrt(losses[part] - floors[own]) / unit
 
-    rising = np.maximum.accumulate(np.ravel(evaluate(key(slice(None)), {})))
+    least = _APART * np.arange(count * _SIDE)
+    rising = np.maximum.accumulate(np.ravel(evaluate(key(slice(None)), {})) - least) + least
     keys = table.reserve(desk.words("contours.height"), desk.words("contours.height_note"), rising)
     table.page.fill(keys[0], key(slice(1)), "data")
-    table.page.fill(keys[1:], maximum(keys[:-1], key(slice(1, None))), "data")
+    table.page.fill(keys[1:], maximum(keys[:-1] + _APART, key(slice(1, None))), "data")
     return _Heights(floors, unit, keys)
 
 
@@ -180,7 +197,7 @@ def _is_true(draft: Draft, frame: np.ndarray, levels: np.ndarray, rings: list[Re
     """Whether the loss passes through each level right beside the points that are drawn for it."""
     points = np.stack([cells.values for cells in rings], -1)
     seen = ((frame[:, 0] <= points) & (points <= frame[:, 1])).all(-1)
-    if not np.isfinite(points).all() or seen.any(1).sum() < _LEVELS // 2:
+    if not np.isfinite(points).all() or np.any(seen, 1).sum() < _LEVELS // 2:
         return False
     around = points[seen] + _STRAY * np.ptp(frame, axis=1) * _AROUND[:, None]
     found = draft.problem.losses(with_free(draft.problem, around.reshape(-1, 2))).reshape(len(_AROUND), -1)
@@ -197,7 +214,7 @@ def lay_rings(draft: Draft, desk: Draft, frame: np.ndarray) -> list[Points] | No
     problem = draft.problem
     if draft.plan.window or not loss_fits(problem, _THRIFT * _SIDE**2, problem.data.train):
         return None
-    ticks = [np.linspace(*(ends + _OVERHANG * np.ptp(ends)), _SIDE) for ends in frame]
+    ticks = [np.linspace(low, high, _SIDE) for low, high in frame + _OVERHANG * np.diff(frame)]
     plane = np.stack(np.meshgrid(*ticks, indexing="ij"), -1)
     losses = problem.losses(with_free(problem, plane.reshape(-1, 2))).reshape(_SIDE, _SIDE)
     if not ((np.abs(losses) <= BOUND).all() and np.ptp(losses) > 1e-9 * np.abs(losses).max()):

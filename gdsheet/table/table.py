@@ -1,5 +1,6 @@
 """The table that every source becomes."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -82,6 +83,12 @@ class Table:
         if not column.is_mostly_words and any(map(has_mark, present)):
             return False
         return len(set(present)) == len(present) >= (1 if named else MIN_ROWS_FOR_TEXT_ID)
+
+    def is_margin_note(self, name: str) -> bool:
+        """Whether the column is a remark typed beside the table: it has no name, and is mostly empty."""
+        if not re.fullmatch(r"column\d+", name):
+            return False
+        return 2 * sum(text in MISSING for text in self._column(name).texts) > len(self)
 
     def _column(self, name: str) -> Column:
         name = self.require(name)

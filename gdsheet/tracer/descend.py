@@ -100,7 +100,8 @@ class _Watch:
     def __init__(self, problem: Problem, tolerance: float | None, gives_up: bool) -> None:
         self.problem, self.tolerance, self.gives_up = problem, tolerance, gives_up
         self.losses = [np.empty(0)]
-        self.start = self.recent = np.empty((0, len(problem.weights) + 1))
+        self.start = np.empty(0)
+        self.recent = np.empty((0, len(problem.weights) + 1))
 
     def first_stop(self, weights: np.ndarray, losses: np.ndarray) -> int | None:
         """Take in some more epochs. Returns the place of the first at which the run is over."""

@@ -96,7 +96,8 @@ class Kernel:
         order = walk(roots, problem.model.groups)
         varying = reached(order, {*problem.model.groups, *map(weight, problem.weights), COUNT})
         of_data = reached(order, set(problem.data.bind(problem.matrix)))
-        parts = [arg for node in order if node in varying or node in roots for arg in node.args]
+        readers = varying.union(roots)
+        parts = [arg for node in order if node in readers for arg in node.args]
         self.fed = list(dict.fromkeys(node for node in parts if node in of_data and node not in varying))
         self.names |= {node: f"x{i}" for i, node in enumerate(self.fed)}
         return [self.names[node] for node in self.fed]
