@@ -10,17 +10,31 @@ if TYPE_CHECKING:
     from .auditing import audit
     from .classroom.grading import grade
     from .classroom.handing import handout
+    from .comparison import compare
     from .lesson.templates import new, templates
     from .recorder import Recorder
     from .run import Run, trace
 
-__all__ = ["InputError", "Recorder", "Run", "__version__", "audit", "grade", "handout", "new", "templates", "trace"]
+__all__ = [
+    "InputError",
+    "Recorder",
+    "Run",
+    "__version__",
+    "audit",
+    "compare",
+    "grade",
+    "handout",
+    "new",
+    "templates",
+    "trace",
+]
 
 # Loaded on first use, so that `gdsheet --help` does not wait for numpy.
 _HOMES = {
     "Recorder": "recorder",
     "Run": "run",
     "audit": "auditing",
+    "compare": "comparison",
     "grade": "classroom.grading",
     "handout": "classroom.handing",
     "new": "lesson.templates",

@@ -8,7 +8,7 @@ import sys
 import typer
 
 from ..version import __version__
-from . import audit, check, classroom, lessons, trace
+from . import audit, check, classroom, compare, lessons, trace
 from .console import prepare_streams
 from .flags import spell_switches
 
@@ -42,6 +42,7 @@ def gdsheet(
 
 
 app.command()(trace.trace)
+app.command()(compare.compare)
 app.command()(check.check)
 app.command()(audit.audit)
 app.command()(classroom.handout)
