@@ -20,7 +20,7 @@ from gdsheet.sheets.model import Book
 
 PICTURES = Path(__file__).parent / "images" / "templates"
 FIRST_PAGE = 'pdf:calc_pdf_Export:{"PageRange":{"type":"string","value":"1"}}'
-WIDTH, COLOURS = 1000, 64
+WIDTH, COLOURS = 1000, 256
 FOOTER = 0.065  # of a page's height
 SHOWN = {"backprop": "Inspect"}  # where the first sheet is not the one to see
 

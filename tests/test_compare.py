@@ -1,0 +1,221 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from judges import assert_opens_in_gnumeric, assert_sound, assert_valid, need
+from typer.testing import CliRunner
+
+import gdsheet
+from gdsheet.check import Cell, check, read_workbook, recalculate, recalculate_many
+from gdsheet.cli import app
+
+DATA = {"x": [1.0, 2, 3, 5, 6], "u": [2.0, 1, 4, 3, 3], "y": [30.0, 20, 70, 60, 90]}
+
+
+def plotted(workbook, points):
+    area = points.area
+    return [workbook[Cell(area.sheet, row, area.left)] for row in range(area.top, area.bottom + 1)]
+
+
+@pytest.fixture(scope="module")
+def rates(tmp_path_factory):
+    """The last run blows up before its steps are over."""
+    result = gdsheet.compare("house-prices", {"rate": [0.001, 0.1, 1000]}, steps=50)
+    return result, result.save(tmp_path_factory.mktemp("compare") / "rates.xlsx")
+
+
+def test_each_run_is_the_run_that_trace_makes(rates):
+    for run, rate in zip(rates[0].runs, (0.001, 0.1, 1000), strict=True):
+        assert run.weights == gdsheet.trace("house-prices", rate=rate, steps=50).weights
+    stored = read_workbook(rates[1])
+    assert [stored[f"status_{n}"] for n in (1, 2, 3)] == [
+        "Finished, short of the best",
+        "Finished",
+        "Diverged",
+    ]
+    assert list(stored.sheets) == ["Compare", "Inputs", "Data", "Run 1", "Run 2", "Run 3", "Workings"]
+    assert_sound(rates[1])
+
+
+def test_other_programs_accept_the_workbook(rates):
+    assert_opens_in_gnumeric(rates[1])
+    assert_valid(rates[1])
+
+
+def test_an_edited_rate_moves_its_curve_row_verdict_and_legend(rates):
+    need("libreoffice")
+    result, path = rates
+    edits = {"learning_rate_1": 0.12, "learning_rate_2": 1e9, "learning_rate_3": 0.01, "start_a_3": 1}
+    series = result.book().sheets[0].charts[0].series
+    for fresh in recalculate(path, edits=edits), recalculate(path, "libreoffice", edits):
+        losses = gdsheet.trace("house-prices", rate=0.12, steps=50).history.losses
+        assert plotted(fresh, series[0].y) == pytest.approx(losses, rel=1e-12)
+        assert fresh["final_loss_1"] == pytest.approx(losses[-1], rel=1e-12)
+        third = gdsheet.trace("house-prices", rate=0.01, start="a=1", steps=result.runs[2].steps)
+        assert fresh["final_loss_3"] == pytest.approx(third.loss, rel=1e-12)
+        assert [fresh[f"status_{n}"] for n in (1, 2, 3)] == [
+            "Finished",
+            "Diverged",
+            "Finished, short of the best",
+        ]
+        near = losses[-1] + 0.001 * (losses[0] - losses[-1])
+        assert [fresh["near_best_1"], fresh["near_best_2"]] == [np.argmax(losses <= near), "not reached"]
+        name = series[0].name_cell
+        assert fresh[Cell(name.sheet, name.top, name.left)] == "1: rate 0.12"
+        assert not fresh["Compare!A3"]
+
+
+def test_a_diverging_run_does_not_flatten_the_others(rates):
+    whole, close_up, paths = rates[0].book().sheets[0].charts
+    start = rates[0].runs[0].start_loss
+    assert start < whole.y_limits[1] < 4 * start and close_up.log_y
+    assert [series.name for series in paths.series] == [
+        "1: rate 0.001",
+        "2: rate 0.1",
+        "3: rate 1000",
+        "equal loss",
+    ]
+    assert np.abs([paths.x_limits, paths.y_limits]).max() < 2
+
+
+def test_a_setting_goes_only_to_the_runs_that_use_it():
+    result = gdsheet.compare(
+        "house-prices", ["optimizer=gd,momentum,adam", "momentum=0.5,0.8"], beta1=0.7, steps=2
+    )
+    assert [(run.problem.optimizer.name, run.problem.numbers.get("momentum")) for run in result.runs] == [
+        ("gd", None),
+        ("momentum", 0.5),
+        ("momentum", 0.8),
+        ("adam", None),
+    ]
+    assert result.runs[3].problem.numbers["beta1"] == 0.7
+
+
+def test_brackets_hold_a_list():
+    result = gdsheet.compare(DATA, ["hidden=2,[3,4]", "features=[x,u],x"], model="mlp", rate=0.01, steps=1)
+    assert [len(run.weights) for run in result.runs] == [9, 7, 30, 27]
+    assert result.to_frame().loc[3, "hidden"] == [3, 4]
+
+
+@pytest.mark.parametrize("vary", ["scale_target=true,false", "loss=sse,mae", "l2=0,5"])
+def test_unlike_losses_are_judged_by_rmse_in_original_units(vary, tmp_path):
+    result = gdsheet.compare(DATA, vary, rate=0.05, steps=6)
+    chart = result.book().sheets[0].charts[0]
+    fresh = recalculate(result.save(tmp_path / "runs.xlsx"))
+    assert result.measure == "rmse" and "RMSE" in chart.y_title
+    for run, series in zip(result.runs, chart.series, strict=True):
+        w = run.weights_original
+        errors = w["bias"] + w["w_x"] * np.array(DATA["x"]) + w["w_u"] * np.array(DATA["u"]) - DATA["y"]
+        assert plotted(fresh, series.y)[-1] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-9)
+
+
+def test_unlike_aims_are_shown_as_shares():
+    result = gdsheet.compare(DATA, "target=u,y", features="x", rate=0.05, steps=3)
+    assert result.measure == "share"
+    assert [series.y.values[0] for series in result.book().sheets[0].charts[0].series] == [1, 1]
+
+
+def test_batch_sizes_are_compared_by_epoch_on_all_rows():
+    result = gdsheet.compare(DATA, "batch=1,2,5", rate=0.05, epochs=3)
+    chart = result.book().sheets[0].charts[0]
+    assert chart.x_title == "epoch"
+    for run, series in zip(result.runs, chart.series, strict=True):
+        assert list(series.x.values) == [0, 1, 2, 3]
+        assert series.y.values[[0, -1]] == pytest.approx([result.runs[2].start_loss, run.loss])
+
+
+def test_a_run_too_large_to_be_live_is_recorded_and_goes_stale(tmp_path):
+    result = gdsheet.compare(DATA, "steps=5,30000", rate=0.01)
+    path = result.save(tmp_path / "runs.xlsx")
+    assert [run["layout"] for run in result.to_json()["runs"]] == ["compact", "replay"]
+    live, stale = recalculate_many([(path, {"learning_rate_1": 0.02}), (path, {"learning_rate_2": 0.02})])
+    assert not live["Compare!A3"] and stale["Compare!A3"].startswith("STALE")
+    assert stale["status_2"].startswith("Not known") and path.stat().st_size < 200_000
+
+
+CHOICES = {
+    "optimizer": ["gd", "adam"],
+    "batch": [2, 5],
+    "scale": ["minmax", "zscore"],
+    "model": ["linear", "mlp"],
+    "loss": ["mse", "huber"],
+    "seed": [1, 2],
+    "rate": [0.01, 500],
+}
+
+
+@settings(max_examples=10)
+@given(
+    st.lists(st.sampled_from(list(CHOICES)), min_size=1, max_size=2, unique=True),
+    st.sampled_from([{}, {"layout": "full"}, {"layout": "replay"}, {"test": 0.25}, {"folds": 2}]),
+    st.integers(0, 5),
+)
+def test_any_comparison_recalculates_to_its_stored_values(tmp_path_factory, keys, more, steps):
+    fixed = {"shuffle": True} if "batch" in keys else {}
+    fixed |= {} if "rate" in keys else {"rate": 0.05}
+    result = gdsheet.compare(DATA, {key: CHOICES[key] for key in keys}, steps=steps, **fixed, **more)
+    path = result.save(tmp_path_factory.mktemp("any") / "runs.xlsx")
+    assert check(path).first == ()
+    assert_sound(path)
+
+
+def test_a_lesson_may_say_what_to_vary(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y\n1,2\n2,5\n")
+    (tmp_path / "b.csv").write_text("x,y\n1,2\n2,5\n3,5\n")
+    lesson = tmp_path / "mine.toml"
+    lesson.write_text(
+        'data = "a.csv"\nrate = 0.3\nsteps = 2\n[vary]\nrate = [0.1, 0.2]\ndata = ["a.csv", "b.csv"]\n'
+    )
+    assert gdsheet.trace(lesson).rate == 0.3
+    assert [(run.rate, run.rows) for run in gdsheet.compare(lesson).runs] == [
+        (0.1, 2),
+        (0.1, 3),
+        (0.2, 2),
+        (0.2, 3),
+    ]
+    assert [(run.rate, run.rows) for run in gdsheet.compare(lesson, rate=0.05).runs] == [(0.05, 2), (0.05, 3)]
+    assert [(run.rate, run.steps) for run in gdsheet.compare(lesson, "epochs=1,4").runs] == [
+        (0.3, 1),
+        (0.3, 4),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("vary", "more", "said"),
+    [
+        (None, {}, "nothing to compare"),
+        ("rate=0.1,0.10", {}, "nothing to compare"),
+        ("rate", {}, "rate=0.01,0.1,1"),
+        ("lr=1,2", {}, "Did you mean 'rate'"),
+        ("rate=0.1,fast", {}, "'fast'"),
+        ({"rate": []}, {}, "is missing"),
+        (["rate=1,2", "rate=3"], {}, "varied twice"),
+        ("rate=1,2", {"rate": 3}, "both set and varied"),
+        ("steps=1,2", {"epochs": 3}, "when to stop"),
+        ("momentum=0.5,0.9", {}, "not used by the optimizer"),
+        ("title=a,b", {}, "cannot be varied"),
+        ({"seed": range(10**12), "batch": range(1, 10**9)}, {}, "limit of 60"),
+        ({"seed": range(10)}, {"steps": 20_000_000}, "past the limit"),
+        ("target=price,prize", {}, "Run 2"),
+    ],
+)
+def test_bad_input_is_refused(vary, more, said):
+    with pytest.raises(gdsheet.InputError, match=said):
+        gdsheet.compare("house-prices", vary, **more)
+
+
+def test_the_command_counts_divergence_as_a_result(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    words = ["compare", "house-prices", "--vary", "rate=0.1,1"]
+    done = CliRunner().invoke(app, [*words, "-o", "runs.xlsx", "--json"])
+    runs = json.loads(done.stdout)["runs"]
+    assert done.exit_code == 0 and (tmp_path / "runs.xlsx").exists()
+    assert [(run["settings"], run["status"]) for run in runs] == [
+        ({"rate": 0.1}, "converged"),
+        ({"rate": 1}, "diverged"),
+    ]
+    assert "diverged" in CliRunner().invoke(app, words).stdout
+    assert CliRunner().invoke(app, [*words, "--vary", "batch=0", "-o", "bad.xlsx"]).exit_code == 2
+    assert not (tmp_path / "bad.xlsx").exists()
