@@ -36,7 +36,8 @@ def number_format(cells: Cells, numbers: np.ndarray) -> Format:
         # Room for one more digit; a column of step numbers should stay narrow.
         return Format(_guarded("#,##0", 10), min(size + 3, 15))
     if digits != "auto":
-        return _fixed(digits, max(9 - digits, 3))
+        held = min(len(f"{_largest(numbers):.0f}") + 1, 10)  # Whoever names the decimals needs to see them.
+        return _fixed(digits, max(9 - digits, 3, held))
     if not numbers.size:
         return _fixed(4, 5)
     if role in ("input", "data", "label", "header") and (given := _as_given(cells, numbers)):
