@@ -26,6 +26,20 @@ class Causes:
         self.key, self.answers, self.verdicts = scheme.key[:, students], answers, verdicts
         self._found: dict[int, list[str]] = {}
 
+    def of(self, i: int, column: int, first: bool) -> str:
+        """The cause of a wrong number. The audit starts from the key, so can explain only the `first`."""
+        spots, verdicts = self.working.spots, self.verdicts
+        tries = [self._in_cell, self._in_step][: 1 + first]
+        if first:
+            part = [
+                j
+                for j in self.working.blanks
+                if (spots[j].step, spots[j].kind) == (spots[i].step, spots[i].kind)
+            ]
+            if (~(verdicts.right[part, column] | verdicts.follows[part, column])).sum() > 1:
+                tries.reverse()  # a slip that recurs is a fault of method, which the audit says more about
+        return next(filter(None, (each(i, column) for each in tries)), self.words("slip.unknown"))
+
     def _slips(self, i: int) -> Iterator[tuple[str, np.ndarray, float]]:
         """Sentences, the likeliest first, each with the numbers that it gives and how it scales their rounding."""
         working, words, spot, lesson = self.working, self.words, self.working.spots[i], self.scheme.lesson
@@ -47,11 +61,10 @@ class Causes:
             old = own[step.weights[step.new_weights.index(i)]]
             yield words("cause.sign", what=words("audit_stage.update")), 2 * old - expected, 1
             yield words("cause.overwritten"), old - expected, 1
-        data = {j for spots in lesson["data"].values() for j in spots}
         for j in inputs if 1 < len(inputs) <= _MOST_INPUTS else ():
             name = working.spots[j].address if is_total else working.spots[j].name
             is_product = spot.recipe and spot.recipe[-1][0] == "multiply"
-            if is_product and spot.kind == "gradients" and j in data:
+            if is_product and spot.kind == "gradients" and name in lesson["data"]:
                 yield words("cause.input_factor"), working.value(i, own, {j: 1.0}), 1
             if not is_total:
                 yield words("slip.factor", name=name), working.value(i, own, {j: 1.0}), 1
@@ -62,10 +75,10 @@ class Causes:
         for places in range(1, spot.decimals):
             yield words("slip.coarse"), expected.round(places), 0
         for j in working.blanks:
-            if working.spots[j].place != spot.place and abs(j - i) <= lesson["batch"]:
-                yield words("slip.swapped", cell=working.spots[j].address), self.verdicts.expected[j], 1
+            if 0 < abs(j - i) <= lesson["batch"]:
+                yield words("slip.swapped", cell=working.spots[j].address), self.key[j], 1
 
-    def in_cell(self, i: int, column: int) -> str:
+    def _in_cell(self, i: int, column: int) -> str:
         """The slip in one cell that gives a submission's answer there, if any does."""
         if i not in self._found:
             found = np.full(self.answers.shape[1], "", object)
@@ -82,15 +95,16 @@ class Causes:
     @cached_property
     def _problem(self) -> Problem | None:
         try:
-            return rebuilt(self.scheme.lesson)
+            problem = rebuilt(self.scheme.lesson)
         except InputError:
             return None  # Marks never rest on it, so settings that a later version refuses cost only a cause.
+        return problem if list(problem.data.columns) == list(self.scheme.lesson["data"]) else None
 
     @cached_property
     def _drift(self) -> np.ndarray:
         return self.working.drift(self.key)
 
-    def in_step(self, i: int, column: int) -> str:
+    def _in_step(self, i: int, column: int) -> str:
         """The audit's name for a fault that gives the results of the part of a step that cell `i` is in."""
         spot, key = self.working.spots[i], self.key[:, column]
         step, stage = self.scheme.steps[spot.step], _STAGES.get(spot.kind)
@@ -99,7 +113,8 @@ class Causes:
         results = {"loss": [step.loss], "gradient": step.gradients, "update": step.new_weights}[stage]
         theirs = self.answers[results, column]
         given = ~np.isnan(theirs)
-        if not (given & ~self.verdicts.right[results, column]).any():
+        # A one-off slip spoils one result, which some fault or other would fit by chance.
+        if (given & ~self.verdicts.right[results, column]).sum() < min(2, len(results)):
             return ""
         named = zip(self._problem.weights, theirs.tolist(), given, strict=False)
         found = likely_causes(
@@ -113,4 +128,4 @@ class Causes:
             tolerance=float(self._drift[results, column].max()),
             words=self.words,
         )
-        return found[0] if found else ""
+        return found[0] if len(found) == 1 else ""

@@ -48,9 +48,10 @@ def dressed(layout: Layout, form: Form, example: np.ndarray) -> Sheet:
             each = replace(each, style=replace(each.style, tall=False))
         cells[strip] = each
     cells[layout.texts["task"]] = _saying(cells[layout.texts["task"]], _task(layout, form))
+    for banner in layout.banners if form != "worksheet" else ():
+        start = layout.words("handout.key") + " " if form == "key" else ""
+        cells[banner] = _saying(cells[banner], start + layout.settings_line())
     if form == "example":
-        for banner in layout.banners:
-            cells[banner] = _saying(cells[banner], layout.settings_line())
         cells = [each for each in cells if each.row not in (2, 3)]  # it is nobody's, so has no name or code
     sheet = replace(layout.sheet, cells=cells, highlights=[], widths=dict(layout.sheet.widths))
     if layout.options.practice and form in ("worksheet", "key"):

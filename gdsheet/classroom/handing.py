@@ -29,7 +29,16 @@ from .stencil import Stencil
 
 _PARTS = ("students", "keys")
 _PRINTED = ("example.pdf", "class.pdf", "keys.pdf")
-_MARKING_WORDS = ("sheet.", "handout.score", "marked.", "slip.", "missed.", "cause.", "audit_stage.")
+_MARKING_WORDS = (
+    "sheet.",
+    "handout.id",
+    "handout.score",
+    "marked.",
+    "slip.",
+    "missed.",
+    "cause.",
+    "audit_stage.",
+)
 _PDF_WORK = 40  # a PDF takes as long as this many workbooks
 
 
@@ -100,6 +109,8 @@ def handout(
     for path in set(stale) - written:
         path.unlink(missing_ok=True)
     notes = problems.notes + [f"Students kept from the earlier roster: {len(kept):,}."] * bool(kept)
+    if earlier and not pdf and os.path.exists(folder / "class.pdf"):
+        notes.append("The PDFs are from an earlier run. Add --pdf to print them again.")
     sheets, keys = ({s.id: folder / part / f"{s.stem}.xlsx" for s in scheme.students} for part in _PARTS)
     layout, pdfs = problems.layout, [folder / name for name in _PRINTED] * pdf
     size = layout.problem.batches.size * layout.problem.has_data

@@ -28,19 +28,24 @@ def judge(working: Working, key: np.ndarray, answers: np.ndarray, changed: np.nd
     # In `mended` every slip is put right, so it differs from the key only by the student's own rounding.
     own, mended, expected, allowed = key.copy(), key.copy(), key.copy(), np.zeros(key.shape)
     right, follows = np.zeros(key.shape, bool), np.zeros(key.shape, bool)
-    blanks = working.blanks
+    blanks, shown = working.blanks, working.shown
+    # A student may use a number as written or with more digits, and may have redone the worked step, rounding.
+    loose = np.array([[working.half_unit(i)] for i in range(len(key))]) + np.zeros(key.shape)
+    loose[shown] += np.nan_to_num(
+        np.abs(working.solve(key[working.givens], rounded=True) - key)[shown], posinf=0
+    )
     with np.errstate(all="ignore"):
         for i in blanks:
             answer = answers[i]
-            centre, near = working.expect(i, mended)
+            centre, near = working.expect(i, mended, loose)
             right[i] = (np.abs(answer - centre) <= near) | (
                 np.abs(answer - key[i]) <= 1.01 * working.half_unit(i)
             )
             mended[i] = np.where(right[i], answer, centre)
-            expected[i], allowed[i] = working.expect(i, own)
+            expected[i], allowed[i] = working.expect(i, own, loose)
             follows[i] = ~right[i] & np.isfinite(expected[i]) & (np.abs(answer - expected[i]) <= allowed[i])
             own[i] = np.where(np.isnan(answer), expected[i], answer)
-        constant = (answers[blanks] == answers[blanks[0]]).all(0) & ~right[blanks].all(0)
+        constant = (answers[blanks] == answers[blanks[0]]).all(0) & ~right[blanks].all(0) & (len(blanks) > 1)
     right[:, constant] = follows[:, constant | changed] = False
     for column in np.flatnonzero(follows.any(0)):
         written = answers[:, column]

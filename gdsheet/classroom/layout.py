@@ -89,9 +89,9 @@ class Layout:
     def _at(self, ref: Ref) -> int:
         return self._index[address(ref.row, ref.column)]
 
-    def _text(self, key: str, row: int, column: int, role: Role, **options: Any) -> None:
+    def _text(self, key: str, row: int, column: int, role: Role, text: str = "", **options: Any) -> None:
         self.texts[key] = len(self.sheet.cells)
-        self._page.put(row, column, None, role, **options)
+        self._page.put(row, column, text or None, role, **options)
 
     def _lay(self) -> None:
         problem, options, words, page = self.problem, self.options, self.words, self._page
@@ -170,7 +170,8 @@ class Layout:
         page, words, width = self._page, self.words, self.width
         page.put(1, 1, self.title, "title", span=width)
         page.put(2, 1, words("handout.name"), "label", tall=True)
-        self._text("name", 2, 2, "blank", span=width - 4, align="left")
+        # Two lines of text are what makes the writer merge the span into one box.
+        self._text("name", 2, 2, "blank", "\n", span=width - 4, align="left")
         page.put(2, width - 2, words("handout.id"), "label", align="right")
         self._text("id", 2, width - 1, "result", span=2, align="left")
         self._text("score", 3, 1, "alert", span=width - 3)

@@ -39,11 +39,11 @@ def add_marking(sheet: Sheet, working: Working, words: Words) -> Sheet:
         area = parse_area(marker(number), sheet.name)
         assert area
         sheet.highlights.append(Highlight(area, "1=1", tone))
-    page = Page(Sheet(words("sheet.marks"), widths={1: 9, 5: 9, 6: 46}, frozen=(_HEADER, 0)))
+    page = Page(Sheet(words("sheet.marks"), widths={1: 9, 5: 9, 6: 64}, frozen=(_HEADER, 0)))
     page.sheet.print_titles = (_HEADER, _HEADER)
     page.put(1, 1, words("marked.title"), "title")
     page.put(2, 1, words("marked.note"), "note", span=len(_COLUMNS), wrap=True)
-    page.put(_REMARK, 1, None, "alert", span=len(_COLUMNS))
+    page.put(_REMARK, 1, "\n", "alert", span=len(_COLUMNS))  # room for two lines
     page.along(_HEADER, 1, [words(f"marked.{key}") for key in _COLUMNS], "header")
     spots = [working.spots[i] for i in working.blanks]
     top, height = _HEADER + 1, len(spots)
@@ -52,7 +52,7 @@ def add_marking(sheet: Sheet, working: Working, words: Words) -> Sheet:
     for row, spot in enumerate(spots, top):
         page.along(row, 3, [0.0, 0.0], "data", digits=spot.decimals)
     marks = page.put(top, 5, np.zeros(height), "data", height=height, digits="whole")
-    page.put(top, 6, None, "label", height=height)
+    page.put(top, 6, None, "note", height=height, wrap=True, tall=True)
     page.highlight(marks, "{0}=1", "good")
     page.highlight(marks, "{0}=0", "bad")
     page.put(_SCORE, 1, words("handout.score"), "label", span=4, align="right")

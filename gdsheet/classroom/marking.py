@@ -63,9 +63,7 @@ def mark(scheme: Scheme, submissions: Sequence[Submission]) -> Iterator[Marks]:
             elif verdicts.constant[column]:
                 comment = words("marked.constant")
             else:
-                # The audit starts from the key, so it can explain only the first departure from that.
-                comment = causes.in_cell(i, column) or (causes.in_step(i, column) if first else "")
-                comment = comment or words("slip.unknown")
+                comment = causes.of(i, column, first)
             first = first and (earned or written is None)
             found.append(Answer(written, earned, comment))
         remarks = [words("marked.changed", cells=listed(each.changed, 4))] if each.changed else []

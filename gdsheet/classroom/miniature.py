@@ -24,7 +24,7 @@ def miniature(sample: Sample, layout: Layout, rate: float) -> dict[str, Any]:
     settings = {
         key: value
         for key, value in problem.settings.items()
-        if SPECS[key].group in ("Model and loss", "Training") and key not in _DROPPED
+        if key == "features" or (SPECS[key].group in ("Model and loss", "Training") and key not in _DROPPED)
     }
     settings |= {"rate": rate, "start": dict(zip(problem.weights, problem.start.tolist(), strict=True))}
     if problem.has_data:
@@ -35,11 +35,6 @@ def miniature(sample: Sample, layout: Layout, rate: float) -> dict[str, Any]:
             rows.update(firsts.tolist() if is_label else firsts[[0, len(values) - 1]].tolist())
         settings["data"] = {name: data.train.values[name][sorted(rows)].tolist() for name in data.read}
         settings |= {"target": list(data.target_names), "scale": data.method}
-        if problem.model.kind != "formula":
-            settings["features"] = [
-                name for name in (*data.read, *settings.get("let", ())) if name not in data.target_names
-            ]
-            settings["features"] = problem.settings.get("features", settings["features"])
     spots = {
         name: [layout.data[place, row] for row in range(sample.rows)]
         for place, name in enumerate(data.columns)

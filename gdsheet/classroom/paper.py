@@ -12,7 +12,7 @@ from .layout import Layout
 # The printed area's height over its width, with a little in hand, on upright paper.
 _SHAPES = {"a4": 1.37, "letter": 1.24}
 _WIDEST = 1130  # points; a wider sheet would print below 5-point type
-_SHARED = 1.25  # how much the first page may shrink to hold the introduction as well as a step
+_COMFORTABLE = 800  # down to 7-point type, the first page shrinks to hold the introduction as well
 
 
 def fit_steps_to_pages(sheet: Sheet, layout: Layout) -> None:
@@ -23,7 +23,7 @@ def fit_steps_to_pages(sheet: Sheet, layout: Layout) -> None:
     shape, width = _SHAPES[layout.options.paper], sum(grid.widths[1 : grid.right + 1]) * POINTS_PER_WIDTH
     wanted = max(width, max(heights) / shape)
     with_introduction = (heights[0] + float(grid.heights[1 : tops[0]].sum())) / shape
-    if with_introduction <= min(_SHARED * wanted, _WIDEST):
+    if with_introduction <= _COMFORTABLE:
         wanted = max(wanted, with_introduction)
     if width < wanted <= _WIDEST:
         for column in range(1, grid.right + 1):

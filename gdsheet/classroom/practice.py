@@ -13,15 +13,17 @@ from .recipes import address
 from .stencil import marker
 from .working import Working
 
+_PER_FORMULA = 50  # blanks; Excel allows 8,192 characters
 
-def _rows(layout: Layout) -> dict[int, list[tuple[Area, str, str]]]:
-    """The blanks of each row: where, and a formula that is true for a right answer."""
+
+def _rows(layout: Layout) -> dict[tuple[int, int], list[tuple[Area, str, str]]]:
+    """For each cell of the margin, its blanks: where, and a formula that is true for a right answer."""
     rows = defaultdict(list)
     for i in layout.working.blanks:
         cell = layout.working.spots[i].address
         area = parse_area(cell, layout.sheet.name)
         assert area
-        rows[area.top].append(
+        rows[area.top, layout.width + 1 + area.left // _PER_FORMULA].append(
             (area, cell, f"IFERROR(ABS({cell}-({marker(2 * i)}))<={marker(2 * i + 1)},FALSE)")
         )
     return rows
@@ -30,7 +32,7 @@ def _rows(layout: Layout) -> dict[int, list[tuple[Area, str, str]]]:
 def add_feedback(page: Page, layout: Layout) -> None:
     """Each box turns green or red, and the margin says the same in words."""
     right, wrong = (layout.words(f"handout.{key}").replace('"', '""') for key in ("right", "wrong"))
-    for row, blanks in _rows(layout).items():
+    for (row, column), blanks in _rows(layout).items():
         for area, cell, test in blanks:
             page.sheet.highlights += [
                 Highlight(area, f'AND({cell}<>"",{test})', "good"),
@@ -40,13 +42,11 @@ def add_feedback(page: Page, layout: Layout) -> None:
         fine = ",".join(f'OR({cell}="",{test})' for _, cell, test in blanks)
         text = f'IF(COUNTA({cells})=0,"",IF(AND({fine}),"{right}","{wrong}"))'
         empty = np.array("", object)
-        page.sheet.cells.append(
-            Cells(row, layout.width + 1, empty, Style("label"), Formula((text,)), room=10)
-        )
+        page.sheet.cells.append(Cells(row, column, empty, Style("label"), Formula((text,)), room=10))
 
 
 def margin_cells(layout: Layout) -> list[str]:
-    return [address(row, layout.width + 1) for row in _rows(layout)]
+    return [address(*cell) for cell in _rows(layout)]
 
 
 def feedback_numbers(working: Working, values: np.ndarray, allowed: np.ndarray) -> dict[str, str]:

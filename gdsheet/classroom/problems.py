@@ -23,6 +23,7 @@ _RATES = [
     float(f"{digit}e-{power}") for power in range(1, 16) for digit in ((1,) if power == 1 else (5, 2, 1))
 ]
 _REDRAWS = 20
+_LONG = 1e6
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,8 @@ def set_problems(lesson: Lesson, options: Options, ids: Sequence[str], alone: bo
     else:
         example, _ = dealer.deal(["example"])
         givens, costs = dealer.deal([f"student {id}" for id in ids], solve(example))
-    defined = (np.abs(solve(np.hstack([example, givens]))) < 1e100).all()
+    largest = np.abs(solve(np.hstack([example, givens]))).max()
+    defined = largest < 1e100
     if costs.max() >= RISES and alone and defined:
         notes.append(
             "The loss does not fall at every step. If that is not the point of the lesson, lower the rate."
@@ -124,6 +126,10 @@ def set_problems(lesson: Lesson, options: Options, ids: Sequence[str], alone: bo
         notes.append(
             f"On {flat:,} of {len(ids):,} sheets a gradient or update is too near 0 to show every mistake. "
             "More rows or decimals, fewer features, or scaled data would help."
+        )
+    if largest > _LONG:
+        notes.append(
+            "Some numbers are long to work with by hand. Set scale and scale_target to shorten them."
         )
     if not alone:
         _without_twins(dealer, ids, givens, example, notes)

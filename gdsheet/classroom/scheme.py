@@ -77,9 +77,10 @@ class Scheme:
 
     def heading(self, student: Entry) -> dict[str, str]:
         """The cells that say whose sheet it is."""
-        said = {"name": student.name, "code": student.code}
+        said = {"name": student.name, "id": student.id, "code": student.code}
+        on_each_page = f"{self.words('handout.id')} {student.id}"
         return {
-            cell: said.get(key, student.id)
+            cell: said.get(key, on_each_page)
             for key, cell in self.texts.items()
             if key not in ("task", "score")
         }

@@ -30,7 +30,7 @@ def _cell(found: re.Match[str], entries: Entries) -> str:
         return f'{start} t="str">{formula}<v>{xml_text(value or "")}</v></c>'
     if value:
         return f'{start} t="inlineStr"><is><t xml:space="preserve">{xml_text(value)}</t></is></c>'
-    return f"{start}/>"
+    return f"{start}></c>"
 
 
 class Stencil:

@@ -86,11 +86,18 @@ class Dealer:
         """A row for each lesser flaw: an answer near 0 or on show elsewhere, a zero weight, one class only."""
         layout, working = self.layout, self.working
         with np.errstate(all="ignore"):
-            units = (values * 10.0**layout.options.decimals).round()
+            units = np.abs(values * 10.0**layout.options.decimals).round()
         shown = units[working.shown]
-        found = [np.abs(units[i]) < 5 for i in working.blanks]
+        found = [units[i] < 5 for i in working.blanks]
         found += [(shown == units[i]).any(0) for i in working.blanks]
         found += [values[spot] == 0 for spots in layout.starts for spot in spots]
+        inputs = len(self.sample.problem.data.inputs)
+        # Leaving out a factor of 1 would go unnoticed.
+        found += [
+            values[spot] == 1
+            for (place, _), spot in layout.data.items()
+            if place < inputs and self.sample.nudges[place]
+        ]
         for place in range(len(self.sample.pool)):
             found.append(np.ptp(values[[layout.data[place, row] for row in range(self.sample.rows)]], 0) == 0)
         return np.array(found)

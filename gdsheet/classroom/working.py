@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -95,31 +95,30 @@ class Working:
         values[self.givens] = givens
         return self.rework(values, self.derived, rounded)
 
-    def _sway(self, i: int, values: np.ndarray, centre: np.ndarray, moves: Mapping[int, Any]) -> np.ndarray:
+    def _sway(self, i: int, values: np.ndarray, centre: np.ndarray, moves: np.ndarray) -> np.ndarray:
         """How far a cell strays from `centre` when its inputs move by so much either way."""
         sway = np.zeros(values.shape[1:])
-        for j, move in moves.items():
+        for j in self.inputs[i]:
             if not self.exact[j]:
                 up, down = (
-                    np.abs(self.value(i, values, {j: values[j] + by}) - centre) for by in (move, -move)
+                    np.abs(self.value(i, values, {j: values[j] + by}) - centre)
+                    for by in (moves[j], -moves[j])
                 )
                 sway += np.nan_to_num(np.fmax(up, down), posinf=0)
         # The 1% covers what inputs do together, and a tie that rounds either way.
-        return 1.01 * (self.half_unit(i) + sway) + 1e-12 * np.abs(centre)
+        # However large a number is, a calculator shows only ten digits of it.
+        return 1.01 * (self.half_unit(i) + sway) + 1e-9 * np.abs(centre)
 
-    def expect(self, i: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A cell's value, and how far a right answer may lie from it.
-
-        Besides its own rounding, a student may have used each input as written or with more digits.
-        """
+    def expect(self, i: int, values: np.ndarray, loose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A cell's value, and how far a right answer may lie from it when each input may be off by `loose`."""
         with np.errstate(all="ignore"):
             centre = self.value(i, values)
-            return centre, self._sway(i, values, centre, {j: self.half_unit(j) for j in self.inputs[i]})
+            return centre, self._sway(i, values, centre, loose)
 
     def drift(self, values: np.ndarray) -> np.ndarray:
         """How far from its solved value each cell may end up, however much rounding is carried along."""
         drift = np.zeros(values.shape)
         with np.errstate(all="ignore"):
             for i in self.derived:
-                drift[i] = self._sway(i, values, values[i], {j: drift[j] for j in self.inputs[i]})
+                drift[i] = self._sway(i, values, values[i], drift)
         return drift
