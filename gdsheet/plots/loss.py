@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from ..sheets.charts import is_log_worthy
+from ..sheets.chart_points import is_log_worthy
 from .look import Show, colour, label, legend, step_axis
 from .points import affordable, loss_curve, spread
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..report import facts
-from ..sheets.charts import is_log_worthy
+from ..sheets.chart_points import is_log_worthy
 from .points import is_front_loaded, loss_curve
 
 if TYPE_CHECKING:

@@ -38,7 +38,8 @@ def build_problem(lesson: Lesson) -> Problem:
         if key in settings:
             settings[key] = _known_weights(key, settings[key], model, inherited.get(key, ()))
     optimizer = build_optimizer(settings)
-    numbers = {**optimizer.settings, **{key: settings[key] for key in ("l1", "l2") if key in settings}}
+    numbers = dict(optimizer.settings)
+    numbers.update((key, settings[key]) for key in ("l1", "l2") if key in settings)
     if model.loss.name == "huber":
         numbers["huber_delta"] = settings.get("huber_delta", 1.0)
     free = ~np.isin(model.weights, settings.get("freeze", []))

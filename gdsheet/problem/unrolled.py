@@ -1,5 +1,6 @@
 """A model with its layers unrolled: one plain expression for each cell of a row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,16 +33,21 @@ class Unrolled:
     def backward(self) -> list[Node]:
         """The named cells that only the gradients need."""
         known = set(self.forward)
-        return [node for node in cells_under(list(self.gradients)) if node not in known]
+        place = {(node.data.kind, node.data.subjects): i for i, node in enumerate(self.forward)}
+        # Within a layer, deltas keep the order of their units.
+        cells = cells_under(
+            list(self.gradients), lambda node: place.get((node.data.of, node.data.subjects), 0)
+        )
+        return [node for node in cells if node not in known]
 
 
-def cells_under(roots: list[Node]) -> list[Node]:
+def cells_under(roots: list[Node], rank: Callable[[Node], int] = lambda node: 0) -> list[Node]:
     """Named nodes in reading order: a whole layer comes before anything that uses it."""
     order = walk(roots)
     depth: dict[Node, int] = {}
     for node in order:
         depth[node] = (node.op is NAMED) + max((depth[arg] for arg in node.args), default=0)
-    return sorted((node for node in order if node.op is NAMED), key=depth.__getitem__)
+    return sorted((node for node in order if node.op is NAMED), key=lambda node: (depth[node], rank(node)))
 
 
 def _with_helpers(roots: list[Node]) -> list[Node]:

@@ -85,6 +85,11 @@ class _Column:
     share_of: int | None = None  # totalled: the weight whose gradient it is, or -1 for the loss
 
 
+def _evenly(count: int, most: int) -> int:
+    """How many go in each row, to have the fewest rows and have them alike."""
+    return -(-count // -(-count // most))
+
+
 class Block:
     """Lays a block out from the top down. `row` is the next free row.
 
@@ -122,9 +127,10 @@ class Block:
         count = len(self._forward) + len(self._backward) + self.ragged
         self.wraps = self.size <= _WRAPPED_ROWS and count <= _WRAPPED_COLUMNS
         self.joined = count <= WRAP
-        widest = count if self.joined else max(len(self._forward), len(self._backward)) + self.ragged
+        sizes = (len(self._forward), len(self._backward))
+        apart = max(_evenly(size, WRAP - self.ragged) if self.wraps else size for size in sizes) + self.ragged
         update = 3 + len(self.problem.optimizer.states) + len(self._update_cells(False))
-        self.width = 1 + max(min(widest, WRAP) if self.wraps else widest, update)
+        self.width = 1 + max(count if self.joined else apart, update)
 
     @property
     def loss(self) -> Ref:
@@ -164,7 +170,7 @@ class Block:
 
     def lay_weights(self, label: str = "block.weights", role: Role = "weight") -> None:
         page, names = self.page, self.problem.weights
-        across = WRAP if self.wraps else len(names)
+        across = _evenly(len(names), self.width - 1) if self.wraps else len(names)
         for first in range(0, len(names), across):
             page.along(self.row, 2, names[first : first + across], "header")
             page.put(self.row + 1, 1, self.words(label), "label")
@@ -211,8 +217,7 @@ class Block:
         return columns
 
     def _tables(self, columns: Sequence[_Column]) -> None:
-        tables = -(-len(columns) // (WRAP - self.ragged)) if self.wraps else 1
-        across = -(-len(columns) // tables)
+        across = _evenly(len(columns), WRAP - self.ragged) if self.wraps else len(columns)
         for first in range(0, len(columns), across):
             self._table(columns[first : first + across])
 

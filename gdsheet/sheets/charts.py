@@ -9,6 +9,7 @@ from ..graph.functions import choose, equal, highest, lowest, maximum
 from ..graph.node import Node
 from ..problem.columns import raw
 from .block import Block
+from .chart_points import is_log_worthy, round_limits, thinned
 from .contours import path_chart
 from .data import Examples, with_unit
 from .draft import Draft
@@ -20,26 +21,10 @@ from .refs import Ref
 from .run_table import RunTable
 
 NOWHERE = Area("", 0, 0, 0, 0)
-_POINTS = 400
 _CURVE, _GRID = 41, 30
 _BARS = 60  # more error bars than this would hide the line
-_SERIES = 8
+_SERIES = 10
 _ROWS, _COLUMNS = 16, 6
-
-
-def thinned(draft: Draft, strips: Sequence[tuple[str, Ref]], early: bool = True) -> list[Ref]:
-    """The strips themselves, or a few hundred of their cells. A run moves fastest `early`, so keep more there."""
-    count = strips[0][1].rows.size
-    if count <= _POINTS:
-        return [cells for _, cells in strips]
-    spread = np.linspace(0, 1, _POINTS) ** (2 if early else 1)
-    keep = np.array(list(dict.fromkeys(np.round(spread * (count - 1)).astype(int).tolist())))
-    table = draft.workings(draft.words("chart.points"), len(keep))
-    return [table.add(name, "", cells[keep], "data") for name, cells in strips]
-
-
-def is_log_worthy(values: np.ndarray) -> bool:
-    return bool(values.min() > 0 and values.max() > 200 * values.min())
 
 
 def loss_chart(draft: Draft, run: RunTable, block: Block) -> Chart:
@@ -127,7 +112,7 @@ def fit_chart(draft: Draft, run: RunTable, train: Examples, block: Block, name: 
     series = (
         Series(words("chart.data"), x.points, y.points, "dots", 0, bars),
         Series(words("chart.picked"), grid, picked.points, "line", 1),
-        Series(words("common.final"), grid, curve.predictions[0].points, "thin", 2),
+        Series(words("common.final"), grid, curve.predictions[0].points, "line", 2),
     )
     return Chart(
         words("chart.fit"),
@@ -137,13 +122,6 @@ def fit_chart(draft: Draft, run: RunTable, train: Examples, block: Block, name: 
         NOWHERE,
         x_limits=_frame(x),
     )
-
-
-def round_limits(low: float, high: float) -> tuple[float, float]:
-    """Round numbers a little outside a range."""
-    unit = 10.0 ** np.floor(np.log10(high - low))
-    unit /= 2 if high - low < 3 * unit else 1
-    return float(np.floor(low / unit - 0.05) * unit), float(np.ceil(high / unit + 0.05) * unit)
 
 
 def _frame(cells: Ref) -> tuple[float | None, float | None]:
@@ -172,9 +150,10 @@ def _by_class(
 
 
 def _round_shares(cells: Ref) -> np.ndarray:
-    """A grid's positions along one input, from a round number below the data to one above it."""
+    """The centres of a grid's tiles along one input, from a round number below the data to one above it."""
     low, high = cells.values.min(), cells.values.max()
-    return (np.linspace(*round_limits(low, high), _GRID) - low) / (high - low)
+    first, last, _ = round_limits(low, high)
+    return (first + (last - first) * (np.arange(_GRID) + 0.5) / _GRID - low) / (high - low)
 
 
 def boundary_chart(draft: Draft, run: RunTable, train: Examples, names: Sequence[str]) -> Chart:
@@ -200,12 +179,13 @@ def boundary_chart(draft: Draft, run: RunTable, train: Examples, names: Sequence
     tiles = [
         _by_class(table, name, grid.picked, number, plane, spare) for number, name in enumerate(classes, 1)
     ]
-    series = [Series("", x.points, y.points, "shade", i) for i, (x, y) in enumerate(tiles)]
+    series = [Series("", xs.points, ys.points, "shade", i) for i, (xs, ys) in enumerate(tiles)]
     series += [Series(classes[i], x.points, y.points, "dots", i) for i, (x, y) in enumerate(dots)]
     across, up = (with_unit(draft, name) for name in names)
     # The shading ends where the grid does.
-    x_limits, y_limits = (round_limits(v.min(), v.max()) for v in (train.cells[raw(n)].values for n in names))
-    return Chart(words("chart.boundary"), across, up, tuple(series), NOWHERE, False, x_limits, y_limits)
+    x, y = (round_limits(v.min(), v.max()) for v in (train.cells[raw(name)].values for name in names))
+    title, ticks = words("chart.boundary"), (x[2], y[2])
+    return Chart(title, across, up, tuple(series), NOWHERE, False, x[:2], y[:2], ticks)
 
 
 def scatter_chart(draft: Draft, train: Examples) -> Chart:
@@ -238,7 +218,7 @@ def _model_chart(draft: Draft, run: RunTable, train: Examples, block: Block) -> 
         return (
             boundary_chart(draft, run, train, names) if fits and len(draft.problem.weights) <= 200 else None
         )
-    return scatter_chart(draft, train)
+    return scatter_chart(draft, train) if len(data.train) > 1 else None
 
 
 def lay_charts(draft: Draft, run: RunTable, train: Examples | None, block: Block) -> None:

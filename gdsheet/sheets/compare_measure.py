@@ -11,7 +11,7 @@ from ..graph.node import Node, add_up, lift
 from ..problem import Problem
 from ..problem.columns import column
 from ..problem.formulas import weight
-from .charts import thinned
+from .chart_points import thinned
 from .compare_runs import Laid
 from .draft import Draft
 from .plan import loss_fits

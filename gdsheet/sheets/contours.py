@@ -10,6 +10,7 @@ import numpy as np
 
 from ..tracer import History
 from .block import Block
+from .chart_points import thinned
 from .draft import Draft
 from .frame import frames
 from .model import Area, Chart, Points, Series
@@ -20,8 +21,6 @@ from .run_table import RunTable
 
 def path_points(desk: Draft, run: RunTable) -> tuple[Points, Points]:
     """The two free weights at each row of Run, or at a few hundred of them."""
-    from .charts import thinned  # which imports this module
-
     problem = run.draft.problem
     x, y = thinned(desk, [(problem.weights[i], run.weights[i]) for i in np.flatnonzero(problem.free)])
     return x.points, y.points

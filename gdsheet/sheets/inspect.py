@@ -7,7 +7,7 @@ from ..graph.functions import absolute, at_most, below, choose, equal, floor, ma
 from ..graph.node import Node, lift
 from ..problem.formulas import weight
 from ..tracer.stopping import DEFAULT_TOLERANCE, WINDOW
-from .block import Block, Start
+from .block import WRAP, Block, Start
 from .draft import TOP, Draft
 from .functions import is_error, match_below, nth, sentence
 from .model import Allowed
@@ -41,7 +41,7 @@ class Inspect:
         page.put(TOP, 3, ask, "note", span=_SPAN - 2, wrap=True)
         page.put(TOP + 1, 1, words("inspect.showing"), "label")
         self.step = page.put(TOP + 1, 2, step, "result", digits="whole")
-        self.row = TOP + 3
+        self.row, self.span = TOP + 3, _SPAN
         self.place: Node = self.step  # the row of Run to start from, counted from 0
         if draft.plan.stride > 1:
             page.put(TOP + 1, 3, words("inspect.checkpoint"), "label", span=3, align="right")
@@ -70,8 +70,8 @@ class Inspect:
     def _part(self, title: str, *prose: str) -> int:
         """Open a part, and return its first row."""
         top = self.row
-        self.page.put(top, 1, self.draft.words(f"inspect.{title}"), "heading", span=_SPAN)
-        self.page.put(top + 1, 1, " ".join(filter(None, prose)), "text", span=_SPAN, wrap=True)
+        self.page.put(top, 1, self.draft.words(f"inspect.{title}"), "heading", span=self.span)
+        self.page.put(top + 1, 1, " ".join(filter(None, prose)), "text", span=self.span, wrap=True)
         self.row += 2
         return top
 
@@ -106,6 +106,8 @@ class Inspect:
         def say(key: str, when: object = True, **values: object) -> str:
             return words(f"inspect.{key}", **values) if when else ""
 
+        block = Block(self.page, self.row, draft.givens, start, self.step)
+        self.span = min(max(_SPAN, block.width - block.joined), WRAP + 1)
         top = self._part(
             "one",
             say("one_text" if problem.has_data else "one_objective", loss=loss_maths(problem, words, 60)),
@@ -114,7 +116,7 @@ class Inspect:
             say("one_window", draft.plan.window, shown=draft.plan.window),
             say("one_penalty", problem.numbers.keys() & {"l1", "l2"}),
         )
-        block = Block(self.page, self.row, draft.givens, start, self.step)
+        block.row = self.row
         block.lay_weights()
         block.lay_forward()
         self._close(top, block.row)
@@ -172,7 +174,7 @@ class Inspect:
             1,
             choose(is_error(gain), worse, verdict),
             "result",
-            span=_SPAN,
+            span=self.span,
             wrap=True,
             align="left",
         )
@@ -207,6 +209,6 @@ class Inspect:
         good, bad = words("inspect.lands"), words("inspect.misses")
         verdict = choose(is_error(total(miss.down)), text(bad), choose(lands, text(good), text(bad)))
         page.verdict(
-            page.put(table.bottom + 1, 1, verdict, "result", span=_SPAN, wrap=True, align="left"), good
+            page.put(table.bottom + 1, 1, verdict, "result", span=self.span, wrap=True, align="left"), good
         )
         self._close(top, table.bottom + 3)

@@ -191,7 +191,7 @@ class Overview:
             ("test", "r2"),
             ("test", "rmse"),
         ):
-            if judging and (cell := judging.scores.get((which, key))):
+            if judging and (cell := judging.scores.get((which, key))) and not isinstance(cell.item, str):
                 digits = "percent" if key == "accuracy" else "auto"
                 note = words(f"test.{which}") + f", {judging.targets[0]}" * (len(judging.targets) > 1)
                 table.add(
