@@ -28,17 +28,22 @@ class Causes:
 
     def of(self, i: int, column: int, first: bool) -> str:
         """The cause of a wrong number. The audit starts from the key, so can explain only the `first`."""
-        spots, verdicts = self.working.spots, self.verdicts
-        tries = [self._in_cell, self._in_step][: 1 + first]
-        if first:
-            part = [
-                j
-                for j in self.working.blanks
-                if (spots[j].step, spots[j].kind) == (spots[i].step, spots[i].kind)
-            ]
-            if (~(verdicts.right[part, column] | verdicts.follows[part, column])).sum() > 1:
-                tries.reverse()  # a slip that recurs is a fault of method, which the audit says more about
+        tries = [self._in_cell]
+        if first and self._recurs(i, column):
+            tries.insert(0, self._in_step)
+        elif first and (
+            self.scheme.lesson["batch"] == 1 or i == self.scheme.steps[self.working.spots[i].step].loss
+        ):
+            tries.append(self._in_step)  # here even a fault of method has only one place to show
         return next(filter(None, (each(i, column) for each in tries)), self.words("slip.unknown"))
+
+    def _recurs(self, i: int, column: int) -> bool:
+        """Several slips in one part of a step suggest a fault of method, which the audit says more about."""
+        spots, verdicts = self.working.spots, self.verdicts
+        part = [
+            j for j in self.working.blanks if (spots[j].step, spots[j].kind) == (spots[i].step, spots[i].kind)
+        ]
+        return bool((~(verdicts.right[part, column] | verdicts.follows[part, column])).sum() > 1)
 
     def _slips(self, i: int) -> Iterator[tuple[str, np.ndarray, float]]:
         """Sentences, the likeliest first, each with the numbers that it gives and how it scales their rounding."""
