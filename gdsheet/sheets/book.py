@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from ..graph.functions import below, choose, minimum
 from ..graph.node import Node
 from ..problem.optimizers import setting
-from ..tracer.sensitivity import is_sensitive
 from .charts import lay_charts
 from .data import lay_data
 from .draft import Draft
 from .functions import nth
 from .gradient_check import lay_gradient_check
+from .guide import lay_guide
 from .inspect import Inspect
 from .judging import Judging
 from .model import Book
@@ -68,6 +68,6 @@ def describe(run: Run) -> Book:
     lay_charts(draft, table, train, block)
     if draft.has_record:
         lay_watch(draft)
-    overview.lay_guide(is_sensitive(history))
+    lay_guide(overview.panel)
     book.sheets = draft.sheets()
     return book

@@ -15,8 +15,8 @@ from .data import Examples, with_unit
 from .draft import Draft
 from .functions import index, match_exact, or_else
 from .model import Area, Chart, Series
-from .overview import SPAN
 from .page import Columns
+from .panel import SPAN
 from .refs import Ref
 from .run_table import RunTable
 

@@ -18,11 +18,12 @@ from .compare_measure import Curve, lay_curve
 from .compare_runs import DataSheets, Entrant, Laid, as_text, lay_run
 from .draft import BANNER_ROW, TOP, Draft
 from .functions import NOT_AVAILABLE, index, joined, match_exact, or_else
+from .inputs import input_numbers, put_input
 from .model import Area, Book, Chart, Role
-from .overview import input_numbers, live_status, put_input
 from .page import Columns, Content
 from .refs import Ref
 from .staleness import lay_watch
+from .status import live_status
 from .summary import problem_in_words, reproducing_settings
 
 if TYPE_CHECKING:

@@ -1,0 +1,37 @@
+"""A column of headed sections, as on Overview."""
+
+from .draft import TOP, Draft
+from .model import Role
+from .page import Content, Page
+from .refs import Ref
+
+SPAN = 6  # columns of text and tables; the charts stand to their right
+
+
+class Panel:
+    """`row` is the next free row."""
+
+    def __init__(self, draft: Draft, page: Page) -> None:
+        self.draft, self.page, self.row = draft, page, TOP
+        self._opened = 0
+
+    def heading(self, key: str) -> int:
+        """Close the last section and open another. Returns the row under its heading."""
+        self.close()
+        self.row += self.row > TOP
+        self.page.put(self.row, 1, self.draft.words(f"overview.{key}"), "heading", span=SPAN)
+        self._opened, self.row = self.row, self.row + 1
+        return self.row
+
+    def close(self) -> None:
+        if self._opened:
+            self.page.sheet.together.append((self._opened, self.row - 1))
+
+    def paragraph(self, label: str, text: Content, role: Role = "text", label_role: Role = "label") -> None:
+        self.page.put(self.row, 1, label, label_role, align="left")
+        self.page.put(self.row, 2, text, role, span=SPAN - 1, wrap=True)
+        self.row += 1
+
+    def line(self, row: int, text: Content, role: Role = "result") -> Ref:
+        """A sentence across the panel."""
+        return self.page.put(row, 1, text, role, span=SPAN, wrap=True, align="left")

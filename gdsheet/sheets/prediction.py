@@ -1,0 +1,68 @@
+"""Predicting for new inputs: typed on Overview, worked out on Workings, and answered on Overview again."""
+
+from collections.abc import Sequence
+
+from ..graph.node import Node
+from .data import Examples, with_unit
+from .functions import index
+from .model import Allowed
+from .panel import SPAN, Panel
+from .refs import Ref
+
+_ACROSS = SPAN - 1
+
+
+class Predictions:
+    """Takes its rows of the panel at once: a column per example, with its inputs above its answers."""
+
+    def __init__(self, panel: Panel) -> None:
+        self.draft, self.page, self.data = panel.draft, panel.page, panel.draft.problem.data
+        data, top = self.data, panel.heading("predict")
+        self.rows = data.new or data.train.take(slice(1))
+        self.asked = [name for name in data.needs(data.inputs) if name in data.read]
+        self.labels = [with_unit(self.draft, name) for name in self.asked] + self._answers()
+        height = len(self.labels) + 1
+        self.places = [(top + i // _ACROSS * height, 2 + i % _ACROSS) for i in range(len(self.rows))]
+        panel.row = self.places[-1][0] + len(self.labels)
+
+    def _answers(self) -> list[str]:
+        data, words = self.data, self.draft.words
+        if not data.classes:
+            return [words("data.predicted", name=with_unit(self.draft, name)) for name in data.targets]
+        chances = [words("overview.chance", name=name) for name in data.classes[-len(data.targets) :]]
+        return [*chances, words("data.picked")]
+
+    def _list(self, header: str, items: Sequence[str]) -> Ref:
+        return self.draft.workings(header, len(items)).add(header, "", list(items), "label")
+
+    def _inputs(self, offset: int, name: str) -> list[Node]:
+        given = zip(self.places, self.rows.values[name], strict=True)
+        cells = [self.page.put(top + offset, column, value, "input") for (top, column), value in given]
+        self.draft.define(f"predict_{name}", cells[0][0])
+        if name in self.data.levels:
+            choices, message = self._list(name, self.data.levels[name]).area, self.draft.words("input.choice")
+            self.page.sheet.allowed += [Allowed(cell.area, message, choices=choices) for cell in cells]
+        return [*cells]
+
+    def lay(self, weights: Sequence[Ref]) -> None:
+        draft, words, page, data = self.draft, self.draft.words, self.page, self.data
+        typed = {name: self._inputs(offset, name) for offset, name in enumerate(self.asked)}
+        classes = self._list(words("data.picked"), data.classes) if data.classes else None
+        examples = Examples(draft, draft.workings(words("overview.predict"), len(self.rows)))
+        examples.read(typed, "data", data.inputs)
+        examples.scale(data.inputs)
+        examples.predict(weights, words("common.final"))
+
+        for top in dict(self.places):
+            page.put(top, 1, self.labels, "label", height=len(self.labels), wrap=True)
+        for i, (top, column) in enumerate(self.places):
+            answers = [cells[i] for cells in examples.predictions]
+            shown = page.each(
+                top + len(typed), column, answers, "result", digits="percent" if classes else "auto"
+            )
+            if i == 0:
+                draft.define("predicted", shown[0])
+            if classes and examples.picked:
+                page.put(
+                    top + len(self.labels) - 1, column, index(classes.down, examples.picked[i]), "result"
+                )
