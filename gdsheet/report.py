@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .graph.node import lift, substitute
+from .graph.functions import sigmoid
+from .graph.node import add_up, lift, substitute
 from .graph.printing import array_lengths, show
 from .problem.formulas import weight
-from .sheets.summary import listed, model_in_words
+from .problem.linear import lines_of
+from .sheets.summary import listed, loss_in_words, model_in_words
 from .tracer.stopping import WINDOW
 from .words import load_words
 
 if TYPE_CHECKING:
     from .run import Run
 
-_SHOWN = 12
+_SHOWN, _SPELLED = 12, 6
 
 
 def short(value: float) -> str:
@@ -30,43 +31,57 @@ def _assignments(values: Mapping[str, Any]) -> str:
 
 
 def _stop(run: Run) -> str:
-    steps = f"{run.steps:,} step{'s' * (run.steps != 1)}"
+    steps, history = f"{run.steps:,} step{'s' * (run.steps != 1)}", run.history
     if run.status == "converged":
         return f"converged after {steps}: the loss held still for {WINDOW} epochs"
-    if run.status == "finished":
-        exact = run.history.length.tolerance is None
-        return (
-            f"finished the {steps} asked for"
-            if exact
-            else f"finished after {steps} (max_steps); the loss had not settled"
+    if run.status == "diverged":
+        end = (
+            "the next would be undefined or past 1e100"
+            if history.broke
+            else "the loss is far above its start"
         )
-    end = (
-        "the next would be undefined or past 1e100"
-        if run.history.broke
-        else "the loss is far above its start"
-    )
-    rate = run.suggested_rate
-    remedy = (
-        f"Try --rate {rate:g}, which works."
-        if rate
-        else "No lower rate helped; try scaling or another start."
-    )
-    return f"diverged from step {run.history.turning_step:,}; after {steps} {end}. {remedy}"
+        rate = run.suggested_rate
+        remedy = (
+            f"Try --rate {rate:g}, which works."
+            if rate
+            else "No lower rate helped; check the model and start."
+        )
+        return f"diverged from step {history.turning_step:,}; after {steps} {end}. {remedy}"
+    if history.length.tolerance is None:
+        found, remedy = f"finished the {steps} asked for", ""
+    else:
+        found, remedy = f"finished after {steps}; the loss had not settled", f". {_slow_remedy(run)}"
+    if run.loss > run.start_loss:
+        return f"{found}. The loss ended above its start: try a lower --rate, or another --start."
+    return found + remedy
+
+
+def _slow_remedy(run: Run) -> str:
+    problem = run.problem
+    if not problem.batches.whole or problem.optimizer.name == "sign" or problem.model.loss.name == "mae":
+        return 'Steps of a fixed size jitter near the bottom; a --schedule such as "rate/(1 + epoch/10)" calms them.'
+    ideas = ["--scale zscore"] * (problem.has_data and not problem.data.scaled)
+    ideas += ["--optimizer adam"] * (problem.optimizer.name == "gd") + [
+        "--l2 0.01"
+    ] * problem.model.loss.classifies
+    return f"To go further, try {' or '.join([*ideas, 'a larger --max-steps'])}."
 
 
 def _fitted(run: Run) -> str | None:
     """A short model with its numbers in it, in original units."""
     problem, weights = run.problem, run.weights_original
     predictions = problem.unrolled.predictions
-    if weights is None or len(predictions) != 1 or len(weights) > 6:
+    if weights is None or len(predictions) != 1 or len(weights) > _SPELLED:
         return None
     numbers = {weight(name): lift(float(f"{value:.6g}")) for name, value in weights.items()}
-
-    if array_lengths(predictions, lambda leaf: 8)[0] > 400:
+    if lines := lines_of(problem):
+        fitted = add_up(numbers[weight(name)] * term for name, term in lines[0].terms.items())
+        fitted = fitted if lines[0].direct else sigmoid(fitted)
+    else:
+        fitted = substitute(predictions[0], numbers)
+    if array_lengths([fitted], lambda leaf: 8)[0] > 400:
         return None
-    text = show(substitute(predictions[0], numbers), "maths", lambda leaf: str(leaf.data[1]))
-    text = re.sub(r"\+ \(−([\d.e+−]+)\)(?![²³⁴^])", r"− \1", text).replace("+ −", "− ")
-    return f"{problem.data.targets[0]} = {text}"
+    return f"{problem.data.targets[0]} = {show(fitted, 'maths', lambda leaf: str(leaf.data[1]))}"
 
 
 def _scores(scores: Mapping[str, Any]) -> str:
@@ -78,7 +93,12 @@ def _scores(scores: Mapping[str, Any]) -> str:
 def facts(run: Run) -> dict[str, str]:
     """Labelled lines: the model with its numbers, the loss, why it stopped, and what was left out."""
     problem, data = run.problem, run.problem.data
-    found = {"Model": model_in_words(problem, load_words("en")).replace("\n", "; ")}
+    words = load_words("en")
+    found = (
+        {"Model": model_in_words(problem, words).replace("\n", "; ")}
+        if problem.has_data
+        else {"Objective": loss_in_words(problem, words)}
+    )
     found["Weights"] = _assignments(run.weights) + " (on scaled columns)" * bool(data.scaled)
     if fitted := _fitted(run):
         found["Fitted"] = fitted
@@ -91,9 +111,9 @@ def facts(run: Run) -> dict[str, str]:
         "rate" not in problem.settings
     )
     found["Stopped"] = _stop(run)
-    for label, scores in (("Training", run.train), ("Test", run.test)):
-        if scores:
-            found[label] = f"{scores['rows']:,} row{'s' * (scores['rows'] != 1)}: {_scores(scores)}"
+    for label, scores, rows in (("Training", run.train, data.train), ("Test", run.test, data.test)):
+        if scores and rows:
+            found[label] = f"{len(rows):,} row{'s' * (len(rows) != 1)} of {rows.source}: {_scores(scores)}"
     if run.folds:
         keys: list[str] = [key for key in ("accuracy", "rmse", "r2") if key in run.folds[0]]
         means = {key: sum(fold[key] for fold in run.folds) / len(run.folds) for key in keys}

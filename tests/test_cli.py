@@ -115,6 +115,18 @@ def test_ctrl_c_leaves_the_old_file_and_nothing_else(run, tmp_path, monkeypatch)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [old]
 
 
+def test_the_summary_says_what_to_try_when_a_run_goes_badly(run):
+    assert "ended above its start" in run("trace", "house-prices", "--rate", "0.17", "--steps", "5").stdout
+    assert "--optimizer adam" in run("trace", "house-prices", "--max-steps", "5").stdout
+    assert "Did you mean 'rate'" in run("trace", "house-prices", "--lr", "1").stderr
+    assert "Objective  (x - 3)^2" in run("trace", "--objective", "(x - 3)^2").stdout
+
+
+def test_check_does_not_vouch_for_a_workbook_with_no_formulas(run):
+    openpyxl.Workbook().save("empty.xlsx")
+    assert run("check", "empty.xlsx").exit_code == 2
+
+
 def test_open_hands_the_workbook_to_the_system(run, tmp_path, monkeypatch):
     opened = []
     monkeypatch.setattr("typer.launch", lambda path: opened.append(path) or 0)

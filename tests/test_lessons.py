@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -39,6 +40,20 @@ def test_overrides_win_and_start_changes_only_what_it_names():
     run = trace("house-size", steps=0, rate=0.5)
     assert (run.steps, run.rate) == (0, 0.5)
     assert trace("house-prices", steps=0, start="b=2").weights == {"a": 0.45, "b": 2}
+
+
+def test_a_templates_test_file_goes_with_its_data():
+    data = {
+        name: [1.0, 2]
+        for name in ("BedroomAbvGr", "BsmtFullBath", "FullBath", "BsmtHalfBath", "HalfBath", "GrLivArea")
+    }
+    assert trace("house-size", data=data, steps=1).test is None
+
+
+def test_values_are_taken_as_people_type_them():
+    run = trace(HOUSES, features="size", test="25%", predict=["size=10,20"], steps=0)
+    assert (run.test["rows"], list(run.problem.data.new.values["size"])) == (1, [10, 20])
+    assert run.predict(pd.DataFrame(HOUSES).iloc[1]) == run.predict(2)
 
 
 def test_an_override_retires_the_lessons_settings_that_it_makes_idle():
@@ -119,7 +134,10 @@ def test_a_text_target_gets_a_classifier():
         (HOUSES, {"model": "a*size", "freeze": "a"}, "holds every weight"),
         (HOUSES, {"model": "a*size", "let": {"k": "size*2"}}, "'k' is not used"),
         (HOUSES, {"model": "a*k", "let": {"k": "j*2", "j": "size"}}, "used before"),
-        (HOUSES, {"model": "a*ln(size - 2.5)"}, "in row 1 of"),
+        (HOUSES, {"model": "a*ln(size - 2.5)"}, r"in row 1 of .* ln\(−1.5\)"),
+        (HOUSES, {"model": "a*e^(b*size)"}, r"as exp\(x\)"),
+        (HOUSES, {"model": "a*size²"}, r"as size\^2"),
+        (HOUSES, {"model": "quadratic"}, "Choose from: linear"),
         (HOUSES, {"model": "a*k", "let": {"k": "ln(3.5 - size)"}}, "'k' is undefined or too large in row 4"),
         (HOUSES, {"model": "logistic"}, "'price' is 2 in row 1 .* labels from 0 to 1"),
         (HOUSES, {"predict": {"size": 1}}, "gives no 'Floor Area'"),

@@ -103,6 +103,17 @@ def test_a_run_of_exact_length_goes_on_until_the_bound(batch):
     assert np.isfinite(run.to_frame()).all(axis=None)
 
 
+def test_no_rate_is_said_to_work_on_a_loss_with_no_bottom():
+    assert trace(objective="-x^2", start={"x": 1}, rate=0.1).to_json()["suggested_rate"] is None
+
+
+def test_a_rate_found_by_trial_never_ends_above_the_start():
+    dose = np.repeat([0.02, 0.06, 0.11, 0.22, 0.56, 1.1], 2)
+    for seed in range(3):  # the first rates tried carry k across a pole
+        run = trace({"dose": dose, "y": 200 * dose / (0.06 + dose)}, model="v*dose/(k + dose)", seed=seed)
+        assert run.loss < run.start_loss
+
+
 def test_a_step_out_of_a_functions_domain_ends_the_run_before_it():
     run = trace(objective="sqrt(x)", start={"x": 1}, rate=0.3, steps=50)
     assert run.status == "diverged" and 0 < run.weights["x"] < 0.3

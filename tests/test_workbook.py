@@ -186,6 +186,29 @@ def test_a_diverging_run_is_written_up_to_where_it_ended(save, layout, length):
     )
 
 
+def test_following_a_diverged_workbooks_advice_gives_a_good_run(save):
+    run, path = save("house-prices", rate=0.2)
+    book = recalculate(path, edits={"learning_rate": run.suggested_rate})
+    assert_results_match(book, trace("house-prices", rate=run.suggested_rate, steps=run.steps))
+    assert not re.search("STALE|Diverged|was tried", texts(book))
+    sheet, row, column = book.cell("final_a")
+    assert "0.0000" in openpyxl.load_workbook(path)[sheet].cell(row, column).number_format
+
+
+@pytest.mark.parametrize("typed", ["n/a", None])
+def test_a_data_cell_that_is_no_longer_a_number_is_named_as_the_trouble(save, typed):
+    _, path = save("house-prices", rate=0.1)
+    price = quoted(cell_holding(read_workbook(path), "Data", 245000))
+    assert recalculate(path, edits={price: typed})["status"].startswith(
+        "A cell on Data is empty or holds text"
+    )
+
+
+def test_inspect_folds_the_rows_of_a_tall_batch(save):
+    sheet = openpyxl.load_workbook(save(DATA, features="x", steps=1)[1])["Inspect"]
+    assert sum(row.hidden and row.outlineLevel == 1 for row in sheet.row_dimensions.values()) == 3 * 20
+
+
 def test_saturation_and_late_adam_steps_stay_finite(save, engine):
     far = {"x": [-800.0, 800, -800, 800, 1], "y": [0, 1, 1, 0, 1], "kind": list("abcab")}
     runs = [

@@ -51,6 +51,6 @@ app.command()(lessons.templates)
 app.command()(lessons.new)
 
 
-def main() -> None:
+def run() -> None:
     prepare_streams()
     app(spell_switches(sys.argv[1:]), prog_name="gdsheet")

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from .console import reporting_errors, say, say_json
+from ..errors import InputError
+from .console import reporting_errors, say, say_json, spinner
 from .flags import Json
 
 
@@ -24,13 +25,20 @@ def check(
       gdsheet check run.xlsx --engine libreoffice --json
     """
     from ..check import check as check_workbook
+    from ..xlsx.record import is_unedited, read_record
 
-    with reporting_errors(as_json):
+    with reporting_errors(as_json), spinner("Recalculating"):
         result = check_workbook(workbook, engine.lower())
+        if not result.formulas:
+            raise InputError(f"{workbook} has no formulas to check. Name a workbook that gdsheet wrote.")
+        record = read_record(workbook)
+        edited = record is not None and not is_unedited(workbook, record)
     if as_json:
-        say_json(result.to_json())
+        say_json(result.to_json() | {"edited": edited})
     elif result.ok:
         say(f"{workbook}: all {result.formulas:,} formulas give their stored values ({engine}).")
+        if edited:
+            say("It has been saved since gdsheet wrote it, so its formulas may not be gdsheet's own.")
         if result.sensitive:
             say("The run magnifies rounding, so each step was judged from the stored step before it.")
     else:

@@ -2,11 +2,13 @@
 
 import io
 import json
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from textwrap import wrap
 from typing import Any
 
 import typer
@@ -35,18 +37,31 @@ def say_json(result: Mapping[str, Any]) -> None:
     print(json.dumps(result, allow_nan=False))
 
 
+def _width() -> int:
+    """Only a terminal needs its lines broken."""
+    return max(shutil.get_terminal_size().columns, 40) - 1 if sys.stdout.isatty() else sys.maxsize
+
+
 def say_facts(facts: Mapping[str, str]) -> None:
     width = max(map(len, facts), default=0)
     for label, text in facts.items():
-        say(f"  {label:<{width}}  {text}")
+        lines = wrap(
+            text.translate(_PLAIN), _width() - width - 4, break_long_words=False, break_on_hyphens=False
+        )
+        say(f"  {label:<{width}}  " + f"\n{' ' * (width + 4)}".join(lines))
 
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:
-    """Rows of text, the first being headers, in right-aligned columns."""
-    rows = [[cell.translate(_PLAIN) for cell in row] for row in rows]
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    for row in rows:
-        say("  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)))
+    """Rows of text, the first being headers, in right-aligned columns. A wide table is cut into several."""
+    columns = [[cell.translate(_PLAIN) for cell in cells] for cells in zip(*rows, strict=True)]
+    first, *others = ([cell.rjust(max(map(len, cells))) for cell in cells] for cells in columns)
+    lines = first
+    for cells in others:
+        if lines is not first and len(lines[0]) + 2 + len(cells[0]) > _width():
+            say("\n".join([*lines, ""]))
+            lines = first
+        lines = [f"{line}  {cell}" for line, cell in zip(lines, cells, strict=True)]
+    say("\n".join(lines))
 
 
 @contextmanager
@@ -83,6 +98,17 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
                 shown[0].update(shown[1], completed=done, total=total)
 
         yield update
+
+
+@contextmanager
+def spinner(label: str) -> Iterator[None]:
+    """For work that cannot tell how far along it is. Like a bar, it shows only on a terminal."""
+    with ExitStack() as stack:
+        if sys.stderr.isatty():
+            from rich.console import Console
+
+            stack.enter_context(Console(stderr=True).status(label, spinner="line"))
+        yield
 
 
 def open_file(path: Path) -> None:

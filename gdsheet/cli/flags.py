@@ -32,6 +32,8 @@ _REPEATABLE = (
     "units",
     "predict",
 )
+# Taken in, so that the answer names the right setting and not one that is only spelt alike.
+_MISTAKEN = ("lr", "learning_rate", "iterations", "max_iter")
 _SWITCHES = [name for name, spec in SPECS.items() if spec.read is values.switch]
 
 
@@ -43,8 +45,10 @@ def _parameter(name: str) -> inspect.Parameter:
     """Values stay text here: the settings' own readers check them, so a flag and a lesson key fail alike."""
     kind: Any = bool if name in _SWITCHES else list[str] if name in _REPEATABLE else str
     flag = f"{_flag(name)}/--no-{_flag(name)[2:]}" if kind is bool else _flag(name)
+    known = name in SPECS
+    about = SPECS[name].help if known else None
     option = typer.Option(
-        flag, help=SPECS[name].help, metavar="" if kind is bool else "X", show_default=False
+        flag, help=about, metavar="" if kind is bool else "X", show_default=False, hidden=not known
     )
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
@@ -54,7 +58,7 @@ def _parameter(name: str) -> inspect.Parameter:
 def with_settings(command: Command) -> Command:
     """Give a command a flag for each setting. It receives those that were set as its `settings` argument."""
     own = [each for each in inspect.signature(command).parameters.values() if each.name != "settings"]
-    added = [_parameter(name) for name in SPECS if name not in {each.name for each in own}]
+    added = [_parameter(name) for name in (*SPECS, *_MISTAKEN) if name not in {each.name for each in own}]
 
     @wraps(command)
     def run(**given: Any) -> None:

@@ -9,6 +9,7 @@ from .console import open_file, progress_bar, reporting_errors, say, say_facts, 
 from .flags import Force, Json, Open, SourceArgument, with_settings
 
 _SHOWN_ROWS = 40
+_RECORDED = ": checkpoints are recorded, and the step that you pick is live; a shorter run is live throughout"
 
 
 @with_settings
@@ -63,13 +64,13 @@ def trace(
         say_json(run.to_json() | {"file": str(path)} | shown | ({"plot": str(plot)} if plot else {}))
     else:
         say(run.title)
-        say_facts(
-            facts(run) | {"Workbook": f"{path} ({run.layout} layout)"} | ({"Plot": str(plot)} if plot else {})
-        )
+        layout = f"{run.layout} layout" + _RECORDED * (run.layout == "replay")
+        say_facts(facts(run) | {"Workbook": f"{path} ({layout})"} | ({"Plot": str(plot)} if plot else {}))
         if show is not None:
             rows = list(zip(*table.values(), strict=True))
             say(
                 f"\nStep {show:,}"
+                + ", on scaled columns" * bool(run.problem.data.scaled)
                 + f" (the first {_SHOWN_ROWS} of {len(rows):,} rows)" * (len(rows) > _SHOWN_ROWS)
             )
             say_table([list(table), *([short(value) for value in row] for row in rows[:_SHOWN_ROWS])])

@@ -57,7 +57,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     except InputError:
         raise
     except (ValueError, RecursionError) as error:
-        remedy = "Write each line as name = value, with text in quotes and / in paths."
+        remedy = "Write each line as name = value, with text in quotes, / in paths, and 0.5 for .5 or 0,5."
         raise InputError(f"{path} is not valid TOML: {error}. {remedy}") from None
 
 
@@ -94,6 +94,8 @@ def load_lesson(source: Source, overrides: Mapping[str, Any]) -> Lesson:
     if path and path.suffix.lower() == ".toml":
         name = path.resolve().parent.name if path.stem == "lesson" else path.stem
         table = read_toml(path)
+        if "data" in given and path in template_paths().values() and isinstance(table.get("test"), str):
+            del table["test"]  # a template's test file goes with its own data
         vary = tuple(_beside(path, each) for each in read_vary(table.pop("vary", []), path.name))
         return Lesson(name, _beside(path, read_settings(table, path.name)), given, path, vary)
     if "data" in given:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
+from textwrap import shorten
 from typing import Annotated, Any, TypedDict, cast
 
 from ..errors import InputError, nearest
@@ -24,7 +25,6 @@ class Spec:
 
 
 _DATA, _MODEL, _TRAIN, _BOOK = "Data", "Model and loss", "Training", "Workbook"
-_COLUMNS = v.many(v.column_name, commas=False)  # a column's own name may hold a comma
 _WEIGHTS = v.many(v.text)
 Names = str | int | Iterable[str | int]
 
@@ -37,8 +37,8 @@ class Settings(TypedDict, total=False):
     separator: Annotated[str, Spec(_DATA, v.text, "What parts the columns, if the file is ambiguous.")]
     decimal: Annotated[str, Spec(_DATA, v.text, "The decimal mark, if the file is ambiguous.")]
     header: Annotated[int | bool, Spec(_DATA, v.header, "The header's line number, or false for none.")]
-    target: Annotated[Names, Spec(_DATA, _COLUMNS, "Column(s) to predict. Default: the last.")]
-    features: Annotated[Names, Spec(_DATA, _COLUMNS, "A preset's inputs. Default: the rest.")]
+    target: Annotated[Names, Spec(_DATA, v.columns, "Column(s) to predict. Default: the last.")]
+    features: Annotated[Names, Spec(_DATA, v.columns, "A preset's inputs. Default: the rest.")]
     test: Annotated[Any, Spec(_DATA, v.held_out, "A second file, or a fraction of the rows, to hold out.")]
     folds: Annotated[int, Spec(_DATA, v.whole(2, MAX_FOLDS), "Cross-validate over this many folds.")]
     scale: Annotated[str, Spec(_DATA, v.choice(*SCALES), ", ".join(SCALES) + ".")]
@@ -97,7 +97,7 @@ class Settings(TypedDict, total=False):
 SPECS: dict[str, Spec] = {name: hint.__metadata__[0] for name, hint in Settings.__annotations__.items()}
 
 # Names that other tools use, and that spelling alone would not find.
-_ELSEWHERE = {
+ELSEWHERE = {
     **dict.fromkeys(("lr", "learning_rate", "eta", "step_size"), "rate"),
     **dict.fromkeys(("iterations", "iters", "n_iter"), "steps"),
     **dict.fromkeys(("weights", "init"), "start"),
@@ -116,7 +116,7 @@ def read_settings(given: Mapping[str, Any], place: str = "") -> Settings:
     for typed, value in given.items():
         key = typed.strip().lower().replace("-", "_")
         if key not in SPECS:
-            likely = _ELSEWHERE.get(key) or nearest(key, SPECS, 0.5)
+            likely = ELSEWHERE.get(key) or nearest(key, SPECS, 0.5)
             hint = f"Did you mean '{likely}'?" if likely else "`gdsheet trace --help` lists the settings."
             raise InputError(f"There is no setting '{typed}'{where}. {hint}")
         if key in found:
@@ -127,7 +127,7 @@ def read_settings(given: Mapping[str, Any], place: str = "") -> Settings:
             found[key] = SPECS[key].read(value)
         except v.Wanted as error:
             wanted, *advice = error.args
-            shown = repr(value) if len(repr(value)) <= 60 else repr(value)[:57] + "..."
+            shown = shorten(repr(value), 60, placeholder="...")
             message = f"The setting '{key}'{where} is {shown}. Make it {wanted}. {''.join(advice)}"
             raise InputError(message.strip()) from None
     if len(lengths := [key for key in LENGTHS if key in found]) > 1:

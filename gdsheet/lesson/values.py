@@ -136,8 +136,17 @@ def source(value: Any) -> Any:
     raise Wanted("a file's name, a DataFrame or a numpy array")
 
 
+def columns(value: Any) -> list[str]:
+    """One name or several. They are not split at commas here, since a column's own name may hold one."""
+    if getattr(value, "dtype", None) is not None and hasattr(value, "iloc"):
+        raise Wanted("the column's name, not its values")
+    return list(many(column_name, commas=False)(value))
+
+
 def held_out(value: Any) -> Any:
-    if math.isnan(_float(value)):
+    if isinstance(value, str) and value.endswith("%"):
+        value = _float(value[:-1]) / 100
+    elif math.isnan(_float(value)):
         return source(value)
     return number("a file, or a fraction between 0 and 1 such as 0.2", lambda x: 0 < x < 1)(value)
 
@@ -154,14 +163,19 @@ def header(value: Any) -> int | bool:
 
 
 def _by_column(value: Any) -> Any:
-    """An array's columns under the names that they have in an array of data. A Series is one column."""
+    """An array's columns under the names that they have in an array of data.
+
+    A Series is one column, unless it is a numbered row of a DataFrame.
+    """
     if names := getattr(getattr(value, "dtype", None), "names", None):
         return {name: value[name] for name in names}
     if getattr(value, "ndim", 0) == 1 and hasattr(value, "items"):
+        if all(isinstance(name, str) for name in value.index) and isinstance(value.name, Integral):
+            return value.to_dict()
         return {"" if value.name is None else value.name: value}
     if getattr(value, "ndim", 0) == 2 and not hasattr(value, "items"):
-        columns = value.T.tolist()
-        return {f"x{i}" if columns[1:] else "": column for i, column in enumerate(columns, 1)}
+        lists = value.T.tolist()
+        return {f"x{i}" if lists[1:] else "": column for i, column in enumerate(lists, 1)}
     return value
 
 
@@ -170,12 +184,15 @@ def new_inputs(value: Any) -> list[dict[str, Any]]:
     value = _by_column(value)
     if isinstance(value, str) and "=" in value:
         value = [value]
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str) and value[0].count("=") == 1:
+        name, _, items = value[0].partition("=")  # size=1000,2000
+        value = {name.strip(" `"): split(items)}
     if hasattr(value, "items"):
-        columns = {str(name): many(lambda item: item, commas=False)(items) for name, items in value.items()}
-        count = max(map(len, columns.values()), default=0)
-        if any(len(items) not in (1, count) for items in columns.values()):
+        lists = {str(name): many(lambda item: item, commas=False)(items) for name, items in value.items()}
+        count = max(map(len, lists.values()), default=0)
+        if any(len(items) not in (1, count) for items in lists.values()):
             raise Wanted("lists of the same length, one for each input")
-        return [{name: items[i % len(items)] for name, items in columns.items()} for i in range(count)]
+        return [{name: items[i % len(items)] for name, items in lists.items()} for i in range(count)]
 
     def row(item: Any) -> dict[str, Any]:
         if isinstance(item, str) and "=" in item:

@@ -11,10 +11,9 @@ import numpy as np
 from ..errors import InputError, suggest
 from ..graph.functions import PI
 from ..graph.layers import STACK
-from ..graph.node import ZERO, Node, symbols
+from ..graph.node import Node, symbols
 from ..graph.parse import parse
 from ..lesson import SPECS, Lesson
-from ..lesson.values import BOUND
 from ..limits import MAX_PREDICTIONS
 from ..table import Table, match_name, read_table
 from .columns import Columns
@@ -23,6 +22,7 @@ from .formulas import Formulas
 from .model import Model, data_model, objective_model
 from .optimizers import build_optimizer, setting
 from .problem import EPOCH, STEP, Problem
+from .undefined import check_start
 from .usage import preset_of, used_settings
 
 _READING = ("sheet", "separator", "decimal", "header")
@@ -63,7 +63,7 @@ def build_problem(lesson: Lesson) -> Problem:
         tuple(ignored),
     )
     _check_labels(problem)
-    _check_start(problem)
+    check_start(problem)
     return problem
 
 
@@ -71,7 +71,10 @@ def _model_and_data(
     lesson: Lesson, settings: dict[str, Any], inherited: Mapping[str, Any]
 ) -> tuple[Model, Dataset, list[str]]:
     if "objective" not in settings and "data" not in settings:
-        raise InputError("There is nothing to learn from. Set data to a file, or objective to a formula.")
+        raise InputError(
+            "There is nothing to learn from. Name a data file, a lesson or one of `gdsheet templates`, "
+            "or set objective to a formula."
+        )
     columns = None if "objective" in settings else Columns(_read(settings, "data"))
     # --start alone changes only the weights that it names; beside its own formula it lists them all.
     strict = "start" in lesson.own or ("start" in settings and not {"model", "objective"} & set(lesson.own))
@@ -176,25 +179,3 @@ def _check_labels(problem: Problem) -> None:
                 f"Row {rows.lines[wrong.argmax()]} of {rows.source} is not in exactly one of the classes "
                 f"{', '.join(data.classes[:12])}. Mend its label, or remove the row."
             )
-
-
-def _check_start(problem: Problem) -> None:
-    losses, gradients = problem.on_batches(problem.start[None])
-    if abs(losses[0]) <= BOUND and np.isfinite(gradients).all():
-        return
-    what = "loss" if not abs(losses[0]) <= BOUND else "gradient"
-    nodes = [
-        problem.unrolled.loss if what == "loss" else ZERO,
-        *problem.unrolled.gradients * (what != "loss"),
-    ]
-    bad = ~(np.abs(problem.per_row(nodes, problem.start, problem.matrix)) <= BOUND).all(0)
-    train = problem.data.train
-    where = f" in row {train.lines[bad.argmax()]} of {train.source}" if problem.has_data and bad.any() else ""
-    scaled = " The model sees scaled values, which may be negative or 0." if problem.data.scaled else ""
-    chance = " log-loss needs predictions between 0 and 1: use sigmoid(…)." * (
-        problem.model.loss.name == "log-loss"
-    )
-    raise InputError(
-        f"At the start weights the {what} is undefined or too large{where}. Look for a log or root of a negative "
-        f"number, a division by 0 or a huge exp; mend the data, the formula or [start].{scaled}{chance}"
-    )

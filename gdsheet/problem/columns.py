@@ -75,7 +75,7 @@ class Columns:
         self.use(name)
         return name in self.read and self.read[name].dtype == object
 
-    def labels(self, name: str, most: int = MAX_WEIGHTS) -> tuple[str, ...]:
+    def labels(self, name: str) -> tuple[str, ...]:
         """A text column's categories in alphabetical order. As in a sheet, letter case does not count."""
         if name not in self.levels:
             self.require_rows()
@@ -83,8 +83,8 @@ class Columns:
             for label in dict.fromkeys(self.read[name][self.complete]):
                 spellings.setdefault(label.lower(), label)
             where = f"Column '{name}' of {self.table.source}"
-            if len(spellings) > most or max(map(len, spellings)) > _LONGEST_LABEL:
-                limit = f"{most:,} categories of {_LONGEST_LABEL} characters"
+            if len(spellings) > MAX_WEIGHTS or max(map(len, spellings)) > _LONGEST_LABEL:
+                limit = f"{MAX_WEIGHTS:,} categories of {_LONGEST_LABEL} characters"
                 raise InputError(f"{where} passes the limit of {limit}. Choose other features or target.")
             self.levels[name] = tuple(spellings[key] for key in sorted(spellings))
         return self.levels[name]
@@ -95,7 +95,12 @@ class Columns:
         if name in self.derived:
             raise InputError(f"Classes cannot come from the [let] '{name}'. Name a column as the target.")
         if self.is_text(name):
-            found: tuple[str | float, ...] = self.labels(name, MAX_CLASSES)
+            found: tuple[str | float, ...] = self.labels(name)
+            if len(found) > MAX_CLASSES:
+                raise InputError(
+                    f"{where} is the target (by default, the last column), but it has {len(found):,} different "
+                    f"words and the limit is {MAX_CLASSES} classes. Name the column to predict with target."
+                )
         else:
             self.require_rows()
             found = tuple(sorted(set(self.read[name][self.complete].tolist())))

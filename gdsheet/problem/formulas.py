@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 
 from ..errors import InputError, nearest
-from ..graph.functions import ACTIVATIONS, PI, named
-from ..graph.node import Node, make, substitute, symbol, symbols
+from ..graph.functions import ACTIVATIONS, PI, POWER, named
+from ..graph.node import Node, make, substitute, symbol, symbols, walk
 from ..graph.parse import parse
 from ..limits import MAX_LETS, MAX_WEIGHTS
 from .columns import Columns, column, raw
@@ -54,7 +54,12 @@ class Formulas:
             self.pending.remove(name)
 
     def parse(self, formula: str, place: str) -> Node:
-        return parse(formula, place, lambda name: self._resolve(name, place))
+        node = parse(formula, place, lambda name: self._resolve(name, place))
+        if "e" not in self.start and any(n.op is POWER and n.args[0] is weight("e") for n in walk([node])):
+            raise InputError(
+                f"In {place}: write e^x as exp(x). If e is a weight, list the weights in [start]."
+            )
+        return node
 
     def _resolve(self, name: str, place: str) -> Node:
         if name in self.pending:
@@ -95,6 +100,8 @@ class Formulas:
 
     def _guard(self, name: str, place: str) -> None:
         """A misspelt column would otherwise quietly become a weight."""
+        if name[-1] in "²³":
+            raise InputError(f"In {place}: write '{name}' as {name[:-1]}^{'²³'.index(name[-1]) + 2}.")
         known = [*(self.columns.table.names if self.columns else ()), *self.lets]
         if self.strict:
             likely = nearest(name, [*known, *self.start])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..errors import InputError, nearest
+from ..errors import InputError, suggest
 from ..graph.derive import backpropagate
 from ..graph.functions import ACTIVATIONS, NAMED, named, sigmoid
 from ..graph.layers import stack, unit_sum
@@ -71,13 +71,12 @@ def _output(value: Node, actual: Node, subjects: tuple[str, ...], many_classes: 
 
 def _parse_model(settings: Mapping[str, Any], formulas: Formulas) -> list[Node]:
     texts = settings["model"]
-    if (
-        len(texts) == 1
-        and texts[0].isalpha()
-        and (likely := nearest(texts[0], PRESETS))
-        and not formulas.lets
-    ):
-        raise InputError(f"There is no model '{texts[0]}'. Did you mean '{likely}'?")
+    if len(texts) == 1 and texts[0].replace("-", "").replace(" ", "").isalpha() and not formulas.lets:
+        read = formulas.columns and any(map(formulas.columns.find, texts[0].replace("-", " ").split()))
+        if not read:
+            raise InputError(
+                f"There is no model '{texts[0]}'. {suggest(texts[0], PRESETS)} Or write a formula, such as a + b*x."
+            )
     return [formulas.parse(text, "the model") for text in texts]
 
 

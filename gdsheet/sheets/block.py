@@ -25,6 +25,7 @@ from .refs import Numbers, Ref, runs
 
 WRAP = 9  # columns of numbers in one table, where a block is small enough to wrap
 _WRAPPED_ROWS, _WRAPPED_COLUMNS = 12, 72
+_UNFOLDED = 10
 _TALL = 25  # past this many rows, totals go above the rows, where they can be seen
 
 
@@ -116,6 +117,7 @@ class Block:
         self.cells: dict[Node, Node] = dict(givens.settings)
         self.step: Node = step or ZERO
         self.weights: list[Ref] = []
+        self.folds = False  # whether tall tables show their first rows only, until the reader unfolds them
         self.numbers: Ref | None = None
         self.counts: Ref | None = None
         self.row_gradients: list[Ref] = []
@@ -280,6 +282,11 @@ class Block:
                 self._totals(row, cells, each.share_of, each.role, lines)
         self.page.sheet.together.append((table.top, table.bottom + len(lines) * (not above)))
         self.row = table.bottom + 2 + len(lines) * (not above)
+        if self.folds and above:
+            self.page.sheet.folded.append((table.first + _UNFOLDED, table.bottom))
+            note = self.words("block.folded", count=f"{self.size - _UNFOLDED:,}")
+            self.page.put(table.bottom + 1, 1, note, "note", span=min(self.width, WRAP))
+            self.row += 1
 
     def _total_lines(self) -> list[str]:
         lines = ["sum" if self.problem.model.loss.summed else "mean"] * (self.size > 1)

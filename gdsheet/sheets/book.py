@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..graph.functions import below, choose, minimum
@@ -16,7 +17,7 @@ from .gradient_check import lay_gradient_check
 from .guide import lay_guide
 from .inspect import Inspect
 from .judging import Judging
-from .model import Book
+from .model import Book, Cells
 from .overview import Overview
 from .run_table import RunTable
 from .staleness import lay_watch
@@ -45,6 +46,11 @@ def _gradients_in_use(draft: Draft, table: RunTable, steps: Steps, step: Node) -
     return found
 
 
+def _for_any_size(cells: Cells) -> Cells:
+    follows_rate = cells.formula and cells.style.digits == "auto" and cells.style.role != "data"
+    return replace(cells, style=replace(cells.style, digits="any")) if follows_rate else cells
+
+
 def describe(run: Run) -> Book:
     history, plan = run.history, run.plan
     book = Book(
@@ -66,8 +72,11 @@ def describe(run: Run) -> Book:
     lay_gradient_check(draft, block, _gradients_in_use(draft, table, steps, inspect.step))
     overview.lay_results(table, judging, run.suggested_rate)
     lay_charts(draft, table, train, block)
-    if draft.has_record:
+    if draft.is_watched:
         lay_watch(draft)
     lay_guide(overview.panel)
     book.sheets = draft.sheets()
+    if run.status == "diverged":  # the reader will type a lower rate, and numbers will shrink by any amount
+        for sheet in book.sheets:
+            sheet.cells = [_for_any_size(cells) for cells in sheet.cells]
     return book

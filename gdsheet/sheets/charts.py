@@ -39,12 +39,10 @@ def loss_chart(draft: Draft, run: RunTable, block: Block) -> Chart:
         table = draft.workings(words("chart.points"), x.rows.size)
         losses[1] = table.add(names[1], "", losses[1] * len(data.train) / len(data.test), "data")
     series = [
-        Series(names[i], x.points, y.points, "dashed" if i else "line", i) for i, y in enumerate(losses)
+        Series(names[i], x.points, y.points, "dashed" if i else "line", 3 * i) for i, y in enumerate(losses)
     ]
     if problem.batches.whole and isinstance(block.step, Ref):
-        series.append(
-            Series(words("chart.picked"), block.step.points, block.loss.points, "spot", 2 if run.test else 1)
-        )
+        series.append(Series(words("chart.picked"), block.step.points, block.loss.points, "spot", 1))
     log = is_log_worthy(np.concatenate([y.values[0] for y in losses]))
     limits = (0, max(draft.history.steps, 1))
     return Chart(

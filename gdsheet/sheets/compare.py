@@ -276,7 +276,7 @@ def describe(comparison: Comparison) -> Book:
     charts = [*loss_charts(desk, runs, curves, labels, measure, unit), *path_charts(desk, runs, labels)]
     summary.lay_rest(charts, unit)
     for draft in drafts:
-        if draft.has_record:
+        if draft.is_watched:
             lay_watch(draft)
     book.sheets = [desk.page(key).sheet for key in ("compare", "inputs")]
     for key in ("data", "run", "steps", "test", "workings"):

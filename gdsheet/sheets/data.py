@@ -4,18 +4,19 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..graph.functions import mean, total
-from ..graph.node import Node, Term
+from ..graph.functions import below, mean, total
+from ..graph.node import Node, Term, make
 from ..problem.columns import column, raw
 from ..problem.dataset import STATISTICS, Rows
 from ..problem.formulas import weight
 from ..problem.scores import class_number
 from ..problem.unrolled import cells_under
 from .draft import TOP, Draft
-from .model import Role
+from .functions import COUNT
+from .model import Allowed, Role
 from .naming import cell_name, maths, meaning
 from .page import Columns, Content
-from .refs import Ref, across
+from .refs import Ref, across, rectangle
 
 _SHORT_SUM = 8  # with more inputs they are put side by side, so that a weighted sum can be one SUMPRODUCT
 _LISTED = 10_000
@@ -54,6 +55,9 @@ class Examples:
                 words("data.line"), "", rows.lines[:count] * 1.0, "data", digits="whole", align="center"
             )
         self.read({name: rows.values[name][:count] for name in self.data.read}, "input", self.data.columns)
+        for name in self.data.read:
+            if name not in self.data.levels:
+                table.page.sheet.allowed.append(Allowed(self.cells[raw(name)].area, words("input.data")))
         for name in (*self.data.read, *self.data.derived):
             if raw(name) in self.cells and name not in self.data.levels:
                 draft.watched.append((f"{watch}: {name}", self.cells[raw(name)], numbers))
@@ -172,6 +176,12 @@ def lay_data(draft: Draft) -> Examples:
         parts: Sequence[Term] = data.scaling[name] if window else STATISTICS[data.method](cells.down)
         both = page.each(TOP, cells.column, parts, "recorded" if window else "data")
         draft.scaling[name] = (both[0], both[1])
+    numeric = [examples.cells[raw(name)] for name in data.read if name not in data.levels]
+    if numeric:
+        values = np.concatenate([cells.values.ravel() for cells in numeric])
+        draft.gaps = below(
+            make(COUNT, rectangle([examples.cells[raw(name)] for name in data.read], values)), len(values)
+        )
     examples.scale(data.columns)
     draft.cells |= {column(name): examples.cells[column(name)] for name in data.columns}
     if batches.seed is not None and not window:

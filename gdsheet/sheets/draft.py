@@ -45,7 +45,9 @@ class Draft:
     deck: Ref | None = None
     # The inputs that recorded numbers rest on: a name, the cells and, for a column, its row numbers.
     watched: list[tuple[str, Ref, Ref | None]] = field(default_factory=list)
-    has_record: bool = False
+    is_watched: bool = False  # something reads `changed`
+    has_record: bool = False  # an edit would leave numbers out of date
+    gaps: Node | None = None  # whether a data cell has been emptied, or typed over with text
 
     @property
     def problem(self) -> Problem:
@@ -89,12 +91,12 @@ class Draft:
     @cached_property
     def changed(self) -> Ref:
         """A cell that is 0 while the inputs are as they were recorded. `staleness.lay_watch` writes it."""
-        self.has_record = True
+        self.is_watched, self.has_record = True, self.has_record or not self.plan.live
         return self._workings.reserve(BANNER_ROW, 4, 0.0)
 
     def recorded(self, header: str, values: np.ndarray) -> Node:
         """Keep numbers on Workings. The formula returned shows them, or #N/A once an edit has outdated them."""
-        note = self.words("common.recorded")
+        note, self.has_record = self.words("common.recorded"), True
         cells = self.workings(note, len(values)).add(header, note, values, "recorded")
         return choose(equal(self.changed, 0), cells, NOT_AVAILABLE)
 

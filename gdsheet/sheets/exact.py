@@ -6,19 +6,19 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ..graph.functions import absolute, below, choose, text
-from ..graph.node import ONE, PRODUCT, SYMBOL, Node, make
+from ..graph.node import ONE, PRODUCT, SYMBOL, Node, add_up, make
 from ..problem.columns import column
 from ..problem.linear import Line, least_squares
 from .data import with_unit
 from .draft import Draft
-from .functions import FALSE, INTERCEPT, LINEST, SLOPE, TRUE, fixed, is_error, joined
+from .functions import FALSE, INTERCEPT, LINEST, SLOPE, TRUE, fixed, joined, or_else
 from .naming import maths
 from .plan import TABLE_CELLS
-from .refs import Ref, across, runs
+from .refs import Ref, rectangle, runs
 
 _MOST_TERMS = 40
 _WORST_CONDITION = 1e3  # past this, programs' answers differ by more than rounding
-_SPOKEN_TERMS = 6
+_SPOKEN_TERMS, _LARGEST = 6, 1e12
 _NOISE = 1e-9  # a smaller weight is spelled as 0, with no sign that rounding could flip
 
 
@@ -46,8 +46,7 @@ def _live(draft: Draft, line: Line) -> dict[str, Node]:
             intercepts[0]: make(INTERCEPT, actual, cells[0].down),
             next(iter(slopes)): make(SLOPE, actual, cells[0].down),
         }
-    block = across([each[0] for each in cells], valued=False)
-    block.last_rows = cells[0].rows[:, -1:]
+    block = rectangle(cells)
     # LINEST lists the last column first, and the intercept at the end.
     order = [*reversed(slopes), *intercepts]
     return {
@@ -79,7 +78,7 @@ def can_spell(lines: Sequence[Line], weights: Mapping[str, float] | None) -> boo
     """Whether the model is short enough to write out, in numbers that every program prints alike."""
     sizes = [abs(value) for value in (weights or {}).values()]
     short = 0 < len(lines) <= 3 and all(len(line.terms) <= _SPOKEN_TERMS for line in lines)
-    return bool(short and sizes and max(sizes) < 1e12 and (len(lines) == 1 or lines[0].direct))
+    return bool(short and sizes and sum(sizes) < _LARGEST and (len(lines) == 1 or lines[0].direct))
 
 
 def spelled_out(draft: Draft, line: Line, weights: Mapping[str, Ref]) -> Node:
@@ -87,8 +86,7 @@ def spelled_out(draft: Draft, line: Line, weights: Mapping[str, Ref]) -> Node:
     parts: list[str | Node] = [f"{with_unit(draft, line.target)} = " + "sigmoid(" * (not line.direct)]
     for place, (name, term) in enumerate(line.terms.items()):
         cell = weights[name]
-        size = abs(cell.item) if abs(cell.item) > _NOISE else 1
-        decimals = max(0, 4 - math.floor(math.log10(size)))
+        decimals = max(0, 4 - math.floor(math.log10(abs(cell.item) if abs(cell.item) > _NOISE else 1)))
         minus, plus = (" − ", " + ") if place else ("−", "")
         parts += [
             choose(below(cell, -(10.0 ** -(decimals + 1))), text(minus), text(plus)),
@@ -97,4 +95,6 @@ def spelled_out(draft: Draft, line: Line, weights: Mapping[str, Ref]) -> Node:
         if term is not ONE:
             spoken = with_unit(draft, term.data[1]) if term.op is SYMBOL else maths(term, draft.words, 60)
             parts.append(f" × ({spoken})" if term.op.binds < PRODUCT else f" × {spoken}")
-    return choose(is_error(next(iter(weights.values()))), text(""), joined(*parts, ")" * (not line.direct)))
+    # An edit may blow the weights up, to more digits than a cell can show.
+    size = or_else(add_up(absolute(weights[name]) for name in line.terms), _LARGEST)
+    return choose(below(size, _LARGEST), joined(*parts, ")" * (not line.direct)), text(""))

@@ -19,6 +19,7 @@ _TAKE_RANGES = {
     *(f.TOTAL, f.MEAN, f.LOWEST, f.HIGHEST, f.DEVIATION, f.SAMPLE_DEVIATION, f.LOOK_UP, LARGEST_AT),
     *(
         g.INDEX,
+        g.COUNT,
         g.MATCH_BELOW,
         g.MATCH_EXACT,
         g.COUNT_IF,

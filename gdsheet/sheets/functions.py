@@ -37,6 +37,7 @@ MATCH_EXACT = Op("np.argmax({1}=={0},-1,keepdims=True)+1.0", "MATCH({0},{1},0)")
 COUNT_IF = Op("np.sum({0}=={1},-1,keepdims=True)*1.0", "COUNTIF({0},{1})")
 COUNT_BOTH = Op("np.sum(({0}=={1})&({2}=={3}),-1,keepdims=True)*1.0", "COUNTIFS({0},{1},{2},{3})")
 SMALL = Op("index(np.sort({0},-1),{1})", "SMALL({0},{1})")
+COUNT = Op("np.sum(np.isfinite({0}),-1,keepdims=True)*1.0", "COUNT({0})")
 IS_ERROR = Op("~np.isfinite({0})", "ISERROR({0})")
 OR_ELSE = Op("np.where(np.isfinite({0}),np.asarray({0},object),{1})", "IFERROR({0},{1})")
 JOIN = Op("join({0},{1})", "{0}&{1:2}", binds=COMPARISON)  # a number joined to text must be whole

@@ -17,7 +17,8 @@ def lay_guide(panel: Panel) -> None:
     draft, words, plan = panel.draft, panel.draft.words, panel.draft.plan
     panel.heading("legend")
     for role in _LEGEND:
-        panel.paragraph(words(f"legend.{role}"), words(f"legend.{role}_note"), "note", role)
+        note = "legend.input_recorded" if role == "input" and not plan.live else f"legend.{role}_note"
+        panel.paragraph(words(f"legend.{role}"), words(note), "note", role)
     panel.heading("sheets")
     for key in ORDER[1:]:
         if key in draft.pages:

@@ -33,7 +33,10 @@ def lay_inputs(draft: Draft, top: int, page: Page) -> int:
         page.put(row, 1, words("overview.rate") if name == "rate" else name, "label")
         put_input(draft, page, row, 2, name, value)
         found = name == "rate" and "rate" not in draft.problem.settings
-        page.put(row, 3, words("input.found" if found else f"input.{name}"), "note", span=SPAN - 2, wrap=True)
+        note = words("input.found" if found else f"input.{name}")
+        if name == "rate":
+            note += " " + words("input.try" if draft.plan.live else "input.trace_again")
+        page.put(row, 3, note, "note", span=SPAN - 2, wrap=True)
     return top + len(numbers)
 
 

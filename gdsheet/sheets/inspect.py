@@ -107,10 +107,12 @@ class Inspect:
             return words(f"inspect.{key}", **values) if when else ""
 
         block = Block(self.page, self.row, draft.givens, start, self.step)
+        block.folds = True
         self.span = min(max(_SPAN, block.width - block.joined), WRAP + 1)
         top = self._part(
             "one",
             say("one_text" if problem.has_data else "one_objective", loss=loss_maths(problem, words, 60)),
+            say("one_safe", problem.model.loss.classifies),
             say("one_total", many, total=how),
             say("one_batch", not problem.batches.whole and not draft.plan.window),
             say("one_window", draft.plan.window, shown=draft.plan.window),
@@ -139,6 +141,7 @@ class Inspect:
 
         top = self._part("four", say("four_text" if problem.has_data else "four_objective"))
         after = Block(self.page, self.row, draft.givens, Start(self.step, block.new_weights), self.step)
+        after.folds = True
         after.lay_weights("block.new_weights", "update")
         after.lay_forward()
         self._close(top, after.row)
@@ -172,7 +175,7 @@ class Inspect:
         page.put(
             table.bottom + 1,
             1,
-            choose(is_error(gain), worse, verdict),
+            choose(is_error(gain), text(words("inspect.undefined")), verdict),
             "result",
             span=self.span,
             wrap=True,

@@ -36,12 +36,13 @@ Tone = Literal["good", "bad", "muted"]
 class Style:
     """How cells look.
 
-    `digits` is "auto" (sensible digits for the values held, and never ### after an edit), "whole",
-    "percent", or a number of decimals. `total` is bold under a rule. `tall` leaves room to write by hand.
+    `digits` is "auto" (sensible digits for the values held, and never ### after an edit), "any" (for values
+    that an edit may change by any factor), "whole", "percent", or a number of decimals. `total` is bold under
+    a rule. `tall` leaves room to write by hand.
     """
 
     role: Role = "data"
-    digits: Literal["auto", "whole", "percent"] | int = "auto"
+    digits: Literal["auto", "any", "whole", "percent"] | int = "auto"
     total: bool = False
     wrap: bool = False
     tall: bool = False
@@ -161,6 +162,7 @@ class Sheet:
 
     `together` lists (first, last) rows that a page break must not split, when they fit on a page.
     `breaks` lists rows after which a page always ends. `frozen` is (rows, columns).
+    `folded` lists (first, last) rows that are hidden until the reader clicks the + beside them.
     """
 
     name: str
@@ -173,6 +175,7 @@ class Sheet:
     frozen: tuple[int, int] = (0, 0)
     together: list[tuple[int, int]] = field(default_factory=list)
     breaks: list[int] = field(default_factory=list)
+    folded: list[tuple[int, int]] = field(default_factory=list)
     print_titles: tuple[int, int] | None = None
     print_rows: int | None = None
     selected: tuple[int, int] | None = None

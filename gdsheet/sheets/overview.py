@@ -41,7 +41,7 @@ class Overview:
         self.spelled = self.lines if spell else []
         self.result_row = panel.heading("result")
         panel.row += 4 + (draft.history.status == "diverged") + len(self.spelled)
-        panel.row = lay_inputs(draft, panel.heading("inputs"), page)
+        panel.row = lay_inputs(draft, panel.heading("inputs" if draft.plan.live else "inputs_recorded"), page)
         self.predictions = Predictions(panel) if problem.has_data else None
         self.table = Columns(page, panel.heading("weights"), len(problem.weights))
         lay_starts(draft, self.table)

@@ -115,6 +115,13 @@ def across(refs: Sequence[Ref], valued: bool = True) -> Ref:
     return ranges
 
 
+def rectangle(strips: Sequence[Ref], values: np.ndarray | None = None) -> Ref:
+    """Strips that lie side by side, as one range."""
+    whole = strips[0][0].to(strips[0].rows[:, -1:], None if values is None else values[None, None])
+    whole.last_column = strips[-1].column
+    return whole
+
+
 def runs(refs: Sequence[Ref]) -> list[Ref]:
     """The fewest ranges that cover these cells, in order."""
     groups: list[list[Ref]] = []

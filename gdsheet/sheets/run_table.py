@@ -22,6 +22,7 @@ from .plan import loss_fits
 from .refs import Numbers, Ref
 from .steps import Steps
 
+_PRINTED_ROWS = 200
 _FEW_WEIGHTS = 12  # checkpoints of a larger model leave the gradients out, to keep the file small
 
 
@@ -100,6 +101,9 @@ class RunTable:
         )
         if self.marks is not self.steps:
             note += " " + words("run.epochs")
+        if len(self.steps) > _PRINTED_ROWS:
+            self.page.sheet.print_rows = TOP + 1 + _PRINTED_ROWS
+            note += " " + words("run.printed", count=_PRINTED_ROWS)
         draft.open("run", words("run.title"), note)
         self.page.sheet.frozen, self.page.sheet.print_titles = (TOP + 1, 1), (TOP, TOP + 1)
 

@@ -19,7 +19,7 @@ def _fingerprint(cells: Ref, numbers: Ref | None) -> tuple[Node, float]:
 
 
 def lay_watch(draft: Draft) -> None:
-    """Compare each input with a copy taken now, and put a banner on every sheet for when one differs."""
+    """Compare each input with a copy taken now, and give every sheet a banner for when a record is left behind."""
     words, changed = draft.words, draft.changed
     names = [name for name, _, _ in draft.watched]
     now, sizes = zip(*(_fingerprint(cells, numbers) for _, cells, numbers in draft.watched), strict=True)
@@ -37,5 +37,5 @@ def lay_watch(draft: Draft) -> None:
 
     banner = choose(equal(changed, 0), text(""), text(words("stale.banner")))
     for key, page in draft.pages.items():
-        if key != "workings":
+        if key != "workings" and draft.has_record:
             page.put(BANNER_ROW, 1, banner, "alert", span=6 if key == "overview" else PROSE, wrap=True)

@@ -16,7 +16,7 @@ def live_status(draft: Draft, run: RunTable) -> Node:
     steps = f"{history.steps:,}"
     said = {
         key: text(words(f"verdict.{key}", steps=steps, window=WINDOW))
-        for key in ("converged", "finished", "exact", "diverged", "unknown")
+        for key in ("converged", "finished", "exact", "diverged", "unknown", "undefined")
     }
     exact = history.length.tolerance is None
     as_traced = said["exact" if exact and history.status == "finished" else history.status]
@@ -38,6 +38,9 @@ def live_status(draft: Draft, run: RunTable) -> Node:
         said["diverged"],
         choose(far_above(whole[0], whole[-1]), said["diverged"], verdict),
     )
+    verdict = choose(is_error(whole[0]), said["undefined"], verdict)
+    if draft.gaps:
+        verdict = choose(draft.gaps, text(words("verdict.gaps", data=draft.sheet_name("data"))), verdict)
     # The step that broke is not in the workbook, so only the record knows of it.
     return choose(equal(draft.changed, 0), as_traced, verdict) if history.broke else verdict
 

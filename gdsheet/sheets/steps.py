@@ -13,7 +13,7 @@ from .page import Content
 from .plan import SHEET_ROWS
 from .refs import Ref, chain
 
-_PRINTED_ROWS = 400
+_PRINTED_ROWS = 200
 
 
 class Steps:

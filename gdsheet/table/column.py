@@ -145,6 +145,10 @@ class Column:
         remedy = "Correct it, or leave the cell empty if the value is missing."
         if _MEASURE.fullmatch(text):
             remedy = "Keep only the number in the cell, and put its unit in the column's name."
+        elif row == len(self.texts) - 1 and all(
+            kind_of(c[-1]) is not Kind.NUMBER for c in self._grid.columns
+        ):
+            remedy = f"If that {self._grid.unit} is a note below the table, delete it."
         elif row == 0 and not any(kind_of(column[0]) is Kind.NUMBER for column in self._grid.columns):
             remedy = "Correct it. If that row holds names, set header to it; if units, delete it."
         return InputError(f"{found}, which is not a number. {remedy}")

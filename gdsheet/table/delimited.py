@@ -92,5 +92,5 @@ def _rows(lines: list[str], source: str, separator: str) -> Iterator[Row]:
         raise InputError(
             f"Line {line} of {source} has a quote that is not closed just before a separator, or a value "
             f"of over {csv.field_size_limit():,} characters. "
-            'Close the quote, and write "" for a quote inside a value.'
+            'Close the quote, and write "" for a quote inside a value. If the quotes are right, set separator.'
         ) from None

@@ -14,6 +14,10 @@ _ID = re.compile(
     r"|(?i:id[\W_].*|identifier|index|idx|#|no\.|nr\.?|(row|serial|record)[\W_]?(id|no\.?|num|number))"
     r"|(?i:(user|customer|student|passenger|patient|house|order|sample)id)"
 )
+_COUNTER = re.compile(
+    r"(?i:row[\W_]?names?|rows?|no|num|obs|observation|case|s\.?[\W_]?no\.?|(first|last|full)?[\W_]?name"
+    r"|(user|customer|student|passenger|patient|house|order|sample|case|roll)[\W_]?(name|no\.?|nr\.?|num|number))"
+)
 
 
 def match_name(name: str, names: Iterable[str]) -> str | None:
@@ -51,3 +55,8 @@ def is_index_name(name: str) -> bool:
 
 def is_id_name(name: str) -> bool:
     return _ID.fullmatch(name) is not None
+
+
+def is_counter_name(name: str) -> bool:
+    """A name such as `row` or `Student number`, which a measurement could have too."""
+    return _COUNTER.fullmatch(name) is not None

@@ -10,11 +10,12 @@ from gdsheet.table.cells import MISSING
 from gdsheet.table.column import Column
 from gdsheet.table.decimals import DecimalMarks
 from gdsheet.table.grid import Grid
-from gdsheet.table.names import is_id_name, match_name
+from gdsheet.table.names import is_counter_name, is_id_name, match_name
 from gdsheet.table.numerals import has_mark
 
 # In fewer rows than this, real categories can all differ by chance.
 MIN_ROWS_FOR_TEXT_ID = 5
+_NEARLY_ALL = 0.9
 
 
 class Table:
@@ -73,16 +74,21 @@ class Table:
         return [None if text in missing else text for text in self._column(name).texts]
 
     def is_identifier(self, name: str) -> bool:
-        """Whether the column only tells rows apart: all values differ, and it is text or named as an id."""
+        """Whether the column only tells rows apart: its values differ, and it is text or named as an id."""
         column = self._column(name)
-        named = is_id_name(column.name)
+        plain = column.name.casefold() == "id"
+        named = is_id_name(column.name) or is_counter_name(column.name)
         if not named and not column.is_mostly_words:
             return False
         present = [text for text in column.texts if text not in MISSING]
         # A price index is a measurement, whatever its name.
         if not column.is_mostly_words and any(map(has_mark, present)):
             return False
-        return len(set(present)) == len(present) >= (1 if named else MIN_ROWS_FOR_TEXT_ID)
+        distinct = len(set(present))
+        # A record may come twice, but a group_id that repeats all the time is a category.
+        if plain or (named and distinct >= _NEARLY_ALL * len(present) > 0):
+            return True
+        return distinct == len(present) >= MIN_ROWS_FOR_TEXT_ID
 
     def is_margin_note(self, name: str) -> bool:
         """Whether the column is a remark typed beside the table: it has no name, and is mostly empty."""

@@ -7,7 +7,7 @@ import numpy as np
 from ..problem import Problem
 from .descend import History, Progress, descend
 from .kernel import Kernel
-from .stopping import Length, length_of
+from .stopping import Length, is_far_above, length_of
 
 _RETRIES = 5
 
@@ -24,10 +24,14 @@ def _rung_below(rate: float) -> int:
     return index
 
 
+def _descended(history: History) -> bool:
+    return history.status != "diverged" and bool(history.losses[-1] <= history.losses[0])
+
+
 def _steady(history: History) -> bool:
     """Whether a run ends near the best that it reached."""
     start, best, last = history.losses[0], history.losses.min(), history.losses[-1]
-    return history.status != "diverged" and last - best <= max(1e-3 * abs(best), 1e-6 * (start - best))
+    return _descended(history) and last - best <= max(1e-3 * abs(best), 1e-6 * (start - best))
 
 
 def _first_guess(problem: Problem) -> int:
@@ -82,20 +86,20 @@ def find_rate(kernel: Kernel, length: Length) -> float:
 
 def _first_that_works(kernel: Kernel, index: int, length: Length, progress: Progress | None) -> History:
     """A whole run at this rung or, if it proves unsteady in the long run, at the best of a few below."""
-    runs: list[History] = []
-    for lower in range(_RETRIES):
+    best = descend(kernel, _rung(index), length, progress, give_up=True)
+    for lower in range(1, _RETRIES):
+        if _steady(best):
+            break
         run = descend(kernel, _rung(index - lower * (lower + 1) // 2), length, progress, give_up=True)
-        if runs and runs[0].status != "diverged" and run.losses[-1] >= runs[0].losses[-1]:
+        if _descended(best) and run.losses[-1] >= best.losses[-1]:
             break
-        runs = [run]
-        if _steady(run):
-            break
-    return runs[0]
+        best = run
+    return best
 
 
-def train(problem: Problem, progress: Progress | None = None, kernel: Kernel | None = None) -> History:
+def train(problem: Problem, progress: Progress | None = None) -> History:
     """The run that the problem's settings ask for."""
-    length, kernel = length_of(problem), kernel or Kernel(problem)
+    length, kernel = length_of(problem), Kernel(problem)
     if "rate" in problem.settings:
         return descend(kernel, float(problem.settings["rate"]), length, progress)
     return _first_that_works(kernel, _rung_below(find_rate(kernel, length) * 1.5), length, progress)
@@ -106,4 +110,6 @@ def working_rate(history: History) -> float | None:
     kernel = Kernel(history.problem)
     index = min(_rung_below(find_rate(kernel, history.length) * 1.5), _rung_below(history.rate))
     run = _first_that_works(kernel, index, history.length, None)
-    return run.rate if run.status != "diverged" and run.losses[-1] <= run.losses[0] else None
+    # A loss with no bottom runs away downward at any rate.
+    bottomless = run.status != "converged" and is_far_above(abs(run.losses[0]), -run.losses[-1:]).any()
+    return run.rate if _descended(run) and not bottomless else None

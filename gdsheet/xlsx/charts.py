@@ -43,7 +43,7 @@ from gdsheet.xlsx.text import absolute, numerals, plain
 
 # Okabe and Ito's colours for colour-blind readers, with their yellow darkened for a white page,
 # then two of Paul Tol's.
-PALETTE = ("0072B2", "D55E00", "009E73", "CC79A7", "E69F00", "56B4E9", "222222", "B8A900", "882255", "332288")
+PALETTE = ("0072B2", "D55E00", "009E73", "CC79A7", "E69F00", "56B4E9", "222222", "882255", "332288", "999933")
 MARKERS = ("circle", "square", "triangle", "diamond", "x", "plus", "star", "dash")
 _GREY = "8A94A0"
 _EMU = 12_700  # In a point.
@@ -188,7 +188,7 @@ def _tick_format(data: list[Points]) -> str:
     values = _finite(data)
     if not values.size or np.abs(values).max() < 1e4 or values.max() < values.min() + 10:
         return "General"
-    return "#,##0" if np.abs(values).max() < 1e9 else "0.0E+0"
+    return "[<1000]General;[<1000000000]#,##0;0.0E+0"  # An edit may change their size by any factor.
 
 
 def _finite(data: list[Points]) -> np.ndarray:

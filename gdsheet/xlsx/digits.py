@@ -10,7 +10,7 @@ from gdsheet.sheets.model import Cells
 
 _GAP = "_)_)"  # A right margin. LibreOffice drops a right indent between cells of different formats.
 _AS_TYPED = f"General{_GAP}"
-SCIENTIFIC = f"0.000E+00{_GAP}"
+SCIENTIFIC = "0.000E+00"  # With a margin after it, LibreOffice drops digits of the exponent.
 HUGE = 10**10
 _LEADING = 24  # People read from the top, so the first values decide the digits.
 _SAMPLE = 200
@@ -35,6 +35,8 @@ def number_format(cells: Cells, numbers: np.ndarray) -> Format:
         size = len(f"{_largest(numbers):,.0f}")
         # Room for one more digit; a column of step numbers should stay narrow.
         return Format(_guarded("#,##0", 10), min(size + 3, 15))
+    if digits == "any":
+        return _fixed(4, 5)
     if digits != "auto":
         held = min(len(f"{_largest(numbers):.0f}") + 1, 10)  # Whoever names the decimals needs to see them.
         return _fixed(digits, max(9 - digits, 3, held))
@@ -66,6 +68,8 @@ def _by_size(cells: Cells, numbers: np.ndarray) -> Format:
     """About five significant digits, from a few formats so that neighbours look alike."""
     overall = _typical(numbers[:: numbers.size // _SAMPLE + 1])
     typical = overall if numbers.size <= _LEADING else _typical(numbers[:_LEADING]) or overall
+    if typical >= 1e4 and cells.formula and numbers.min() >= 0:  # An edit may bring it down to a fraction.
+        return Format(f"[<10]0.0000{_GAP};[<{HUGE}]#,##0{_GAP};{SCIENTIFIC}", 15)
     if typical >= 1e4:
         return _fixed(0, 10)
     if typical >= 100:
@@ -89,7 +93,7 @@ def _guarded(code: str, places: int) -> str:
     """Turn to scientific past `places` digits, so that no edit leads to ###.
 
     LibreOffice prints a minus sign only in a format's first section, so every negative number must
-    land there. Long ones shrink to fit, and past `HUGE` a rule on the sheet makes them scientific.
+    land there. Long ones shrink to fit, and a rule on the sheet makes them scientific.
     """
     return f"[<{10**places}]{code}{_GAP};{SCIENTIFIC}"
 

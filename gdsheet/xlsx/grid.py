@@ -13,6 +13,7 @@ from gdsheet.xlsx.measure import line_count, padding, row_height, stand_in, text
 from gdsheet.xlsx.strips import Strip
 
 ROW_HEIGHT = 18.0
+FOLDED = 0.0
 POINTS_PER_WIDTH = 5.25
 
 _HANDWRITING = 30.0
@@ -46,6 +47,8 @@ class Grid:
             self._widen(strip, need)
         for strip, need in zip(ordered, needs, strict=True):
             self._settle(strip, need)
+        for first, last in sheet.folded:
+            self.heights[first : last + 1] = FOLDED
 
     @property
     def extent(self) -> Area:

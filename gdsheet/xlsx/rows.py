@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gdsheet.xlsx.bands import Band, Lane, bands, is_shared
-from gdsheet.xlsx.grid import ROW_HEIGHT, Grid
+from gdsheet.xlsx.grid import FOLDED, ROW_HEIGHT, Grid
 from gdsheet.xlsx.strips import Strip
 from gdsheet.xlsx.text import letters, numeral, numerals, xml_formula, xml_text
 
@@ -149,7 +149,8 @@ def _pick(array: np.ndarray, at: tuple[Any, Any]) -> Any:
 
 def _row_ending(heights: np.ndarray) -> Piece:
     each = heights.tolist()
-    endings = {h: '">' if h == ROW_HEIGHT else f'" ht="{h:g}" customHeight="1">' for h in set(each)}
+    special = {ROW_HEIGHT: '">', FOLDED: '" hidden="1" outlineLevel="1">'}
+    endings = {h: special.get(h) or f'" ht="{h:g}" customHeight="1">' for h in set(each)}
     return endings[each[0]] if len(endings) == 1 else [endings[height] for height in each]
 
 

@@ -25,17 +25,27 @@ def set_up_sheet(worksheet: Worksheet, grid: Grid, charts: Charts) -> None:
         columns = list(run)
         dimension = worksheet.column_dimensions[letters(columns[0])]
         dimension.width, dimension.min, dimension.max = width, columns[0], columns[-1]
+    form.outlineLevelRow = 1 if sheet.folded else None
     _view(worksheet, sheet)
     for highlight in sheet.highlights:
         rule = Rule("expression", formula=[plain(highlight.condition)], dxf=toned(highlight.tone))
         worksheet.conditional_formatting.add(local(highlight.area), rule)
     if any(strip.format != GENERAL for strip in grid.strips):
-        rule = Rule("cellIs", operator="lessThanOrEqual", formula=[str(-HUGE)], dxf=IN_SCIENTIFIC)
+        rule = Rule(
+            "cellIs", operator="lessThanOrEqual", formula=[str(-_longest_negative(grid))], dxf=IN_SCIENTIFIC
+        )
         worksheet.conditional_formatting.add(local(grid.extent), rule)
     for allowed in sheet.allowed:
         worksheet.add_data_validation(_validation(allowed))
     for chart in sheet.charts:
         worksheet.add_chart(charts.build(chart, grid))
+
+
+def _longest_negative(grid: Grid) -> int:
+    """Where negative numbers turn scientific: well past any that the sheet's formats were chosen for."""
+    sized = [strip.values for strip in grid.strips if strip.finite and strip.cells.style.digits != "any"]
+    lowest = min((values.item() if values.size == 1 else values.min() for values in sized), default=0.0)
+    return min(HUGE, 10 ** (len(f"{max(-lowest, 1e3):.0f}") + 1))
 
 
 def _view(worksheet: Worksheet, sheet: Sheet) -> None:
