@@ -27,7 +27,8 @@ class Unrolled:
     @cached_property
     def forward(self) -> list[Node]:
         """The named cells from the inputs to the loss."""
-        return cells_under([*self.errors, self.loss])
+        cells = cells_under([*self.errors, self.loss])
+        return [*(node for node in cells if node is not self.loss), self.loss]
 
     @cached_property
     def backward(self) -> list[Node]:

@@ -112,14 +112,12 @@ def fit_chart(draft: Draft, run: RunTable, train: Examples, block: Block, name: 
         Series(words("chart.picked"), grid, picked.points, "line", 1),
         Series(words("common.final"), grid, curve.predictions[0].points, "line", 2),
     )
-    return Chart(
-        words("chart.fit"),
-        with_unit(draft, name),
-        with_unit(draft, target),
-        series,
-        NOWHERE,
-        x_limits=_frame(x),
-    )
+    titles = (words("chart.fit"), with_unit(draft, name), with_unit(draft, target))
+    chart = Chart(*titles, series, NOWHERE, x_limits=_frame(x))
+    low, high = y.values.min(), y.values.max()
+    if draft.history.status == "diverged" and low < high:  # the final curve would flatten the data
+        return replace(chart, y_limits=round_limits(1.5 * low - high / 2, 1.5 * high - low / 2)[:2])
+    return chart
 
 
 def _frame(cells: Ref) -> tuple[float | None, float | None]:

@@ -179,7 +179,7 @@ class Sheet:
     print_titles: tuple[int, int] | None = None
     print_rows: int | None = None
     selected: tuple[int, int] | None = None
-    portrait: bool = False  # print upright even when wide
+    portrait: bool = False  # print upright even when wide, and on one page if it nearly fits
 
 
 @dataclass

@@ -126,7 +126,9 @@ class RunTable:
         )
         place = table.head(words("run.improvement"), words("run.improvement_note"))
         if count > 1:
-            self.page.put(table.first + 1, place, self.whole[:-1] - self.whole[1:], "data", height=count - 1)
+            self.page.put(
+                table.first + 1, place, self.whole[:-1] - self.whole[1:], "forward", height=count - 1
+            )
         self.test: Ref | None = None
         if test:
             values = problem.losses(draft.history.weights[self.marks], test)

@@ -17,6 +17,7 @@ _SMALLEST_PORTRAIT = 0.6
 _SMALLEST = 0.45  # Below this scale, 11-point type is under 5 points.
 _SPREAD = 0.6  # The scale of a sheet that is several pages wide.
 _SAFE = 0.97  # Programs and printers measure a little differently.
+_SQUEEZE = 1.25
 _SAFE_ACROSS = 0.88
 _MOST_BREAKS = 1026
 
@@ -53,8 +54,10 @@ def set_up_printing(worksheet: Worksheet, grid: Grid, paper: str) -> None:
     if sheet.print_titles:
         worksheet.print_title_rows = "{}:{}".format(*sheet.print_titles)
     together = [*sheet.together, *((area.top, area.bottom) for area in areas), *_openings(grid)]
-    if together or sheet.breaks:
-        page = (down - _MARGIN - _FOOT) / scale * _SAFE
+    page = (down - _MARGIN - _FOOT) / scale * _SAFE
+    if sheet.portrait and setup.fitToWidth and not sheet.breaks and grid.heights[1:].sum() <= _SQUEEZE * page:
+        setup.fitToHeight = 1  # Charts beside sections leave few places for a break.
+    elif together or sheet.breaks:
         ends = _breaks(grid.heights[: bottom + 1], page, together, sheet.breaks, sheet.print_titles or (1, 0))
         worksheet.row_breaks.brk = [Break(id=end) for end in ends]
 
