@@ -1,6 +1,8 @@
 import csv
 import json
 import shutil
+from itertools import cycle
+from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
@@ -23,8 +25,9 @@ from typer.testing import CliRunner
 
 import gdsheet
 from gdsheet import InputError
-from gdsheet.check import read_workbook
+from gdsheet.check import check, read_workbook
 from gdsheet.check.office import convert
+from gdsheet.classroom import causes
 from gdsheet.classroom.scheme import read_scheme
 from gdsheet.cli import app
 
@@ -127,8 +130,76 @@ def test_the_audit_names_a_fault_that_runs_through_a_step(handouts, tmp_path):
     assert "derivative of the activation" in row.cause
 
 
+@pytest.mark.parametrize("typed", [True, False])
+def test_a_class_with_one_mistake_of_method_needs_few_audits(handouts, tmp_path, monkeypatch, typed):
+    made, audits, audit = handouts("network"), [], causes.likely_causes
+    monkeypatch.setattr(causes, "likely_causes", lambda *a, **k: audits.append(a) or audit(*a, **k))
+    formulas = {cell: text for cell, (text, _) in key_formulas(made, "1").items()}
+    deltas = cells_named(made, "δ_h1") + cells_named(made, "δ_h2")
+    dropped = {cell: formulas[cell].partition("*(1-")[0] for cell in deltas}
+    # No slip within a cell gives these numbers, so only the formulas show that the method is shared.
+    odd = {cell: dropped[cell] + "*1.37" for cell in deltas}
+    for id in "12345":
+        entries = reworked(made, id, dropped) if typed else {c: formulas[c] for c in answers(made, id)} | odd
+        hand_in(made, id, entries, tmp_path / f"{id}.xlsx")
+    other = {cell: f"=-({formulas[cell][1:]})" for cell in deltas}
+    hand_in(made, "6", reworked(made, "6", other), tmp_path / "6.xlsx")
+    grades = gdsheet.grade(made.folder, tmp_path)
+    assert len(audits) == 4
+    assert ["derivative of the activation" in row.cause for row in grades.rows] == [typed] * 5 + [False]
+    assert "sign" in grades.rows[5].cause
+    if typed:
+        assert {each.cause for each in grades.missed if each.wrong} == {grades.rows[0].cause}
+
+
+@pytest.mark.parametrize("lesson", ["linear", "network"])
+def test_copied_answers_are_flagged_and_earn_no_follow_through(handouts, tmp_path, lesson):
+    made = handouts(lesson)
+    blanks, scheme = answers(made, "1"), read_scheme(made.folder)
+    worked = {spot.place: spot.address for spot in scheme.spots}
+    above = {
+        s.address: worked[s.place.replace("Step 1", "Step 0")] for s in scheme.spots if s.address in blanks
+    }
+    example, own = numbers(made.example), numbers(made.students["3"])
+    hand_in(made, "1", rounded_along(made, "5"), tmp_path / "1.xlsx")
+    hand_in(made, "2", {cell: round(example[cell], 4) for cell in blanks}, tmp_path / "2.xlsx")
+    hand_in(made, "3", {cell: round(own[above[cell]], 4) for cell in blanks}, tmp_path / "3.xlsx")
+    first, second = list(blanks)[:2]
+    right = answers(made, "4")
+    slips = {first: -right[first], second: right[second] + 7}
+    hand_in(made, "4", reworked(made, "4", slips), tmp_path / "4.xlsx")
+    grades = gdsheet.grade(made.folder, tmp_path)
+    for row, source in zip(grades.rows, ("sheet of 5", "worked example", "worked step"), strict=False):
+        assert (row.status, row.followed_through) == ("flagged", 0)
+        assert source in row.reason
+        assert row.score <= made.blanks // 10  # a slight gradient may be the same in both problems
+    assert (grades.rows[3].status, grades.rows[3].score) == ("marked", made.blanks - 2)
+    assert next(each.cause for each in grades.missed if each.cell == first) == "The sign is flipped."
+    assert "sheet of 5" not in read_workbook(grades.marked["1"])["Marks!A4"]
+
+
+def test_a_stored_folder_of_format_1_is_still_marked(tmp_path):
+    """Teachers keep folders for years. Never write this one again: a new format gets a folder beside it."""
+    folder = shutil.copytree(Path(__file__).parent / "data" / "handout-format-1", tmp_path / "kept")
+    assert json.loads((folder / "marking" / "scheme.json").read_bytes())["format"] == 1
+    grades = gdsheet.grade(folder, folder / "returned")
+    assert [(r.id, r.score, r.out_of, r.first_wrong, r.formulas, r.status) for r in grades.rows] == [
+        ("ann", 111, 111, "", 0, "marked"),
+        ("bo", 110, 111, "Worksheet!E74", 0, "marked"),
+        ("cy", 105, 111, "Worksheet!B89", 111, "marked"),
+        ("di", None, 111, "", None, "missing"),
+    ]
+    assert grades.rows[1].cause == "The sign is flipped."
+    assert "tanh" in grades.rows[2].cause
+    copy, slip = read_workbook(grades.marked["bo"]), numbers(folder / "returned" / "one-slip.xlsx")["E74"]
+    assert copy["Marks!E3"] == 110
+    assert copy.values("Marks!C6:F6") == [slip, pytest.approx(-slip), 0, "The sign is flipped."]
+    assert not check(grades.marked["bo"]).mismatches
+
+
 def test_text_with_a_decimal_comma_counts(linear, tmp_path):
-    entries = {cell: f" {value:.4f}".replace(".", ",") for cell, value in answers(linear, "1").items()}
+    leads = zip(answers(linear, "1").items(), cycle([" ", "", "≈ ", " = ", "'"]), strict=False)
+    entries = {cell: f"{lead}{value:.4f}".replace(".", ",") for (cell, value), lead in leads}
     assert marked(linear, "1", entries, tmp_path).score == linear.blanks
     row = marked(linear, "1", entries | {next(iter(entries)): True}, tmp_path)
     assert (row.score, row.cause) == (linear.blanks - 1, "It is not a number.")

@@ -16,7 +16,7 @@ import gdsheet
 from gdsheet import InputError
 from gdsheet.check import check, read_workbook, recalculate
 from gdsheet.classroom.recipes import OPERATIONS
-from gdsheet.classroom.roster import file_stems
+from gdsheet.classroom.roster import Student, file_stems, read_class
 from gdsheet.classroom.scheme import read_scheme
 from gdsheet.cli import app
 from gdsheet.graph.functions import CALLABLE
@@ -67,8 +67,48 @@ def test_nothing_on_show_is_worked_out_from_a_blank(tmp_path, blank):
     secrets, shown = answers(made, "1"), numbers(made.students["1"])
     after = numbers(recalculate(made.keys["1"], edits={f"Worksheet!{cell}": 7.0 for cell in secrets}))
     assert {cell: after[cell] for cell in shown} == pytest.approx(shown)
-    assert made.blanks == {"predictions": 8, "errors": 18, "gradients": 20, "updates": 4}.get(blank, 44)
+    assert made.blanks == {"predictions": 8, "errors": 18, "gradients": 12, "updates": 4}.get(blank, 44)
     assert marked(made, "1", rounded_along(made, "1"), tmp_path).score == made.blanks
+
+
+@pytest.mark.parametrize("lesson", ["linear", "logistic"])
+def test_a_gradient_that_is_just_the_error_on_show_is_not_asked_for(tmp_path, lesson):
+    made = make(tmp_path, lesson, blank="gradients", variants=1)
+    assert not np.isin(np.abs(list(answers(made, "1").values())), sizes_in(made.students["1"])).any()
+
+
+def test_the_page_says_enough_to_work_the_penalty_and_every_function(tmp_path):
+    made = make(tmp_path / "a", l2=0.0625125, batch=2, variants=1)
+    said = " ".join(texts(made.students["1"]))
+    assert "l2·weight under the slope" in said
+    assert "by 2/4" in said
+    scheme = read_scheme(made.folder)
+    key, weights = scheme.key[:, 0], scheme.steps[1].weights
+    row = [key[i] for i in scheme.working.blanks if scheme.spots[i].place.endswith("penalty")]
+    assert row == pytest.approx(2 / 4 * 0.0625125 * np.array([(key[weights] ** 2).sum() / 2, *key[weights]]))
+    cells = (cell for line in load_workbook(made.students["1"]).active for cell in line)
+    assert next(cell for cell in cells if cell.value == 0.0625125).number_format.count("0000000")
+    assert "(z)" not in said
+    said = " ".join(texts(make(tmp_path / "b", "network", activation="relu").students["worksheet"]))
+    assert re.findall(r"(\w+)\(z\) (?:=|is) ", said) == ["sigmoid", "relu"]
+
+
+def test_long_names_do_not_push_a_step_on_to_a_second_page(tmp_path):
+    sheet = load_workbook(gdsheet.handout("penguins-softmax", tmp_path).students["worksheet"]).active
+    starts = [cell.row for cell in sheet["A"] if cell.value == "Step"]
+    assert sheet.page_setup.orientation == "portrait"
+    assert [each.id for each in sheet.row_breaks.brk if each.id > starts[0]] == [starts[1] - 2]
+
+
+@pytest.mark.parametrize(
+    "roster",
+    [
+        {"Last name": ["Lee"], "First name": ["Ann"], "Student ID": ["007"]},
+        {"ID": ["007"], "Course ID": ["9"], "Full name": ["Ann Lee"], "Surname": ["Lee"]},
+    ],
+)
+def test_a_roster_may_have_the_headings_of_a_class_list(roster):
+    assert read_class(roster, None) == [Student("007", "Ann Lee")]
 
 
 def test_without_a_roster_the_sheet_is_the_lessons_own(tmp_path):
@@ -118,7 +158,8 @@ def test_a_second_run_adds_students_but_never_replaces_another_problem(tmp_path)
     hand_in(made, "bo", {"B2": "Bo"}, made.students["bo"])
     with pytest.raises(InputError, match="edited"):
         make(tmp_path, roster=["bo"])
-    make(tmp_path, roster=["di"], seed=1, force=True)
+    gdsheet.grade(tmp_path, made.students["bo"])
+    assert "earlier problem" in make(tmp_path, roster=["di"], seed=1, force=True).notes[-1]
     assert [path.name for path in (tmp_path / "keys").iterdir()] == ["di.xlsx"]
 
 
@@ -137,6 +178,8 @@ def test_an_interrupted_run_leaves_nothing(tmp_path):
     [
         ({"roster": ["a", "a"]}, "repeats the id"),
         ({"roster": {"name": ["a", "b"]}}, "no column 'id'"),
+        ({"roster": {"Student ID": ["a"], "Course ID": ["b"]}}, "no column 'id'"),
+        ({"shuffle": True, "batch": 2}, "in the order printed"),
         ({"roster": {"id": ["a", ""], "name": ["A", "B"]}}, "has no id"),
         ({"roster": ["a"], "variants": 2}, "Keep one"),
         ({"variants": 10**9}, "from 1 to 5,000"),

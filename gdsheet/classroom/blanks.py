@@ -11,13 +11,13 @@ def choose_states(spots: Sequence[Spot], asked: Set[int]) -> list[Spot]:
 
     Such a cell is blank too where a later blank needs it, and is otherwise withheld.
     """
-    inputs = Working(spots).inputs
-    # A constant, such as the penalty's slope on a bias, is no question.
-    asked = {i for i in asked if inputs[i]}
-    telling, needed = set(asked), set(asked)
+    working = Working(spots)
+    inputs, telling = working.inputs, set[int]()
     for i, read in enumerate(inputs):
-        if not telling.isdisjoint(read):
+        # A constant, such as the penalty's slope on a bias, is no question. Nor is the copy of a number on show.
+        if not telling.isdisjoint(read) or (i in asked and read and not working.is_copy(i)):
             telling.add(i)
+    needed = telling & set(asked)
     for i in reversed(range(len(spots))):
         if i in needed:
             needed.update(inputs[i])

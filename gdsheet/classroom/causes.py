@@ -1,7 +1,8 @@
 """The likely cause of a wrong answer. One is named only if it gives the student's number."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,31 +12,40 @@ from ..auditing.faults_of_results import factors
 from ..errors import InputError
 from ..problem import Problem
 from .judging import Verdicts
+from .methods import Methods
 from .miniature import rebuilt, students_problem
 from .scheme import Scheme
+from .submissions import Submission
 
 _STAGES: dict[str, Stage] = {"errors": "loss", "gradients": "gradient", "updates": "update"}
+_BY_THE_RULE = -1
 _MOST_INPUTS = 8  # among more, one left out would fit by chance
 
 
 class Causes:
     """Tries slips within one cell, for the whole class at once, and then the audit's faults of a whole step."""
 
-    def __init__(self, scheme: Scheme, students: list[int], answers: np.ndarray, verdicts: Verdicts) -> None:
+    def __init__(
+        self, scheme: Scheme, submissions: Sequence[Submission], answers: np.ndarray, verdicts: Verdicts
+    ) -> None:
         self.scheme, self.working, self.words = scheme, scheme.working, scheme.words
+        self.submissions, students = submissions, [each.student for each in submissions]
         self.key, self.answers, self.verdicts = scheme.key[:, students], answers, verdicts
-        self._found: dict[int, list[str]] = {}
+        self._fitting: dict[int, tuple[list[str], np.ndarray]] = {}
+        self._methods: dict[tuple[int, Stage], Methods] = defaultdict(Methods)
+        self._faults: dict[tuple[int, int, str], str] = {}  # by submission, step and kind of cell
 
     def of(self, i: int, column: int, first: bool) -> str:
-        """The cause of a wrong number. The audit starts from the key, so can explain only the `first`."""
-        tries = [self._in_cell]
+        """The cause of a wrong number. The audit starts from the key, so is asked only at the `first`."""
+        spot, unknown = self.working.spots[i], self.words("slip.unknown")
+        part = (column, spot.step, spot.kind)
         if first and self._recurs(i, column):
-            tries.insert(0, self._in_step)
-        elif first and (
-            self.scheme.lesson["batch"] == 1 or i == self.scheme.steps[self.working.spots[i].step].loss
-        ):
-            tries.append(self._in_step)  # here even a fault of method has only one place to show
-        return next(filter(None, (each(i, column) for each in tries)), self.words("slip.unknown"))
+            self._faults[part] = self._in_step(i, column)
+        if found := self._faults.get(part) or self._in_cell(i, column):
+            return found
+        # In these even a fault of method has only one place to show.
+        alone = self.scheme.lesson["batch"] == 1 or i == self.scheme.steps[spot.step].loss
+        return (self._in_step(i, column) if first and alone and part not in self._faults else "") or unknown
 
     def _recurs(self, i: int, column: int) -> bool:
         """Several slips in one part of a step suggest a fault of method, which the audit says more about."""
@@ -83,19 +93,33 @@ class Causes:
             if 0 < abs(j - i) <= lesson["batch"]:
                 yield words("slip.swapped", cell=working.spots[j].address), self.key[j], 1
 
-    def _in_cell(self, i: int, column: int) -> str:
-        """The slip in one cell that gives a submission's answer there, if any does."""
-        if i not in self._found:
-            found = np.full(self.answers.shape[1], "", object)
-            # Any product is 0 with a factor at 0, which shows nothing.
-            open_ = np.abs(self.answers[i]) > 0
+    def _fits(self, i: int) -> tuple[list[str], np.ndarray]:
+        """The slips that one cell allows, and which give each submission's answer: (slips, submissions)."""
+        if i not in self._fitting:
+            sentences, fits, answers = [], [], self.answers[i]
             with np.errstate(all="ignore"):
                 for sentence, numbers, scale in self._slips(i):
                     allowed = max(scale, 1) * self.verdicts.allowed[i] * bool(scale) + 1e-12
-                    fits = open_ & (np.abs(self.answers[i] - numbers) <= allowed)
-                    found[fits], open_ = sentence, open_ & ~fits
-            self._found[i] = found.tolist()
-        return self._found[i][column]
+                    sentences.append(sentence)
+                    # Any product is 0 with a factor at 0, which shows nothing.
+                    fits.append((np.abs(answers) > 0) & (np.abs(answers - numbers) <= allowed))
+            self._fitting[i] = sentences, np.array(fits)
+        return self._fitting[i]
+
+    def _in_cell(self, i: int, column: int) -> str:
+        """The likeliest slip in one cell that gives a submission's answer there, if any does."""
+        sentences, fits = self._fits(i)
+        return sentences[fits[:, column].argmax()] if fits[:, column].any() else ""
+
+    def _ways(self, i: int, column: int) -> set[Hashable]:
+        """What gives a submission's answer in a cell: slips by number, the cell's own rule, and their formula."""
+        ways: set[Hashable] = set(np.flatnonzero(self._fits(i)[1][:, column]).tolist())
+        gap = abs(self.answers[i, column] - self.verdicts.expected[i, column])
+        if np.isnan(self.answers[i, column]) or gap <= self.verdicts.allowed[i, column]:
+            ways.add(_BY_THE_RULE)
+        if formula := self.submissions[column].formulas.get(i):
+            ways.add(formula)
+        return ways
 
     @cached_property
     def _problem(self) -> Problem | None:
@@ -111,24 +135,29 @@ class Causes:
 
     def _in_step(self, i: int, column: int) -> str:
         """The audit's name for a fault that gives the results of the part of a step that cell `i` is in."""
-        spot, key = self.working.spots[i], self.key[:, column]
+        spot = self.working.spots[i]
         step, stage = self.scheme.steps[spot.step], _STAGES.get(spot.kind)
         if stage is None or self._problem is None:
             return ""
         results = {"loss": [step.loss], "gradient": step.gradients, "update": step.new_weights}[stage]
-        theirs = self.answers[results, column]
-        given = ~np.isnan(theirs)
+        given = ~np.isnan(self.answers[results, column])
         # A one-off slip spoils one result, which some fault or other would fit by chance.
         if (given & ~self.verdicts.right[results, column]).sum() < min(2, len(results)):
             return ""
-        named = zip(self._problem.weights, theirs.tolist(), given, strict=False)
+        cells = [j for j in self.working.blanks if step.weights[0] <= j <= max(results)]
+        audit = partial(self._audit, self._problem, spot.step, stage, results, column)
+        return self._methods[spot.step, stage].verdict([self._ways(j, column) for j in cells], audit)
+
+    def _audit(self, problem: Problem, number: int, stage: Stage, results: list[int], column: int) -> str:
+        step, key, theirs = self.scheme.steps[number], self.key[:, column], self.answers[results, column]
+        named = zip(problem.weights, theirs.tolist(), ~np.isnan(theirs), strict=False)
         found = likely_causes(
-            students_problem(self._problem, self.scheme.lesson, key),
+            students_problem(problem, self.scheme.lesson, key),
             stage,
             float(theirs[0]) if stage == "loss" else {name: value for name, value, yes in named if yes},
             key[step.weights].tolist(),
             rate=self.scheme.lesson["settings"]["rate"],
-            step=spot.step,
+            step=number,
             states={k: np.array([0.0 if j is None else key[j] for j in v]) for k, v in step.states.items()},
             tolerance=float(self._drift[results, column].max()),
             words=self.words,

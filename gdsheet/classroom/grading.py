@@ -124,7 +124,7 @@ def _row(scheme: Scheme, number: int, marks: Marks | None) -> Row:
         "" if first is None else f"{scheme.sheet}!{scheme.spots[blanks[first]].address}",
         "" if first is None else marks.answers[first].comment,
         marks.followed,
-        submission.formulas,
+        len(submission.formulas),
         "flagged" if reason else "marked",
         reason,
         str(submission.path),

@@ -111,6 +111,8 @@ def handout(
     notes = problems.notes + [f"Students kept from the earlier roster: {len(kept):,}."] * bool(kept)
     if earlier and not pdf and os.path.exists(folder / "class.pdf"):
         notes.append("The PDFs are from an earlier run. Add --pdf to print them again.")
+    if stale and os.path.exists(folder / "summary.xlsx"):
+        notes.append("The marks, marked copies and summary in this folder are those of the earlier problem.")
     sheets, keys = ({s.id: folder / part / f"{s.stem}.xlsx" for s in scheme.students} for part in _PARTS)
     layout, pdfs = problems.layout, [folder / name for name in _PRINTED] * pdf
     size = layout.problem.batches.size * layout.problem.has_data
@@ -173,6 +175,7 @@ def _scheme(problems: Problems, students: Sequence[Student], earlier: Scheme | N
         spots,
         layout.steps,
         entries,
+        problems.example[:, 0].tolist(),
     )
 
 

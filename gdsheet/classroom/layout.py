@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,9 +20,10 @@ from ..sheets.model import Role, Sheet
 from ..sheets.naming import cell_name
 from ..sheets.page import Content, Page
 from ..sheets.refs import Ref
-from ..sheets.summary import listed, problem_in_words
+from ..sheets.summary import listed
 from ..words import Words
 from .blanks import choose_states
+from .conventions import conventions
 from .options import KINDS, MAX_CELLS, Options
 from .recipes import address, recipe_of
 from .sample import Sample, decimals_of
@@ -30,6 +31,7 @@ from .working import Spot, Step, Working
 
 _OFF_SHEET = ""  # where the data seems to lie, until a block first shows it
 _NARROWEST = 7
+_SETTING_PLACES = 10
 _KIND_OF_ROLE = {"forward": "errors", "backward": "gradients", "update": "updates"}
 
 
@@ -149,22 +151,6 @@ class Layout:
         keys += ["afresh" if fresh else "carried"] * (number > worked)
         return " ".join([*(self.words(f"handout.{key}") for key in keys), f"({self.settings_line()})"])
 
-    def _conventions(self) -> dict[str, str]:
-        problem, words, decimals = self.problem, self.words, self.options.decimals
-        found, data = problem_in_words(problem, words), problem.data
-        if problem.has_data:
-            # The usual sentence would count the rows of a file that the student never sees.
-            parts = [words("handout.data", target=listed(data.target_names), inputs=listed(data.inputs))]
-            if scaled := self._sample.whole.data.scaled:
-                parts += [words(f"summary.{data.method}", columns=listed(scaled)), words("handout.scaled")]
-            found[words("summary.data_label")] = " ".join(parts)
-        rounding = words("handout.rounding", decimals=decimals)
-        if self._fine:
-            rounding += " " + words("handout.rounding_fine", decimals=2 * decimals, names=listed(self._fine))
-        if self.options.blank != set(KINDS) and "updates" not in self.options.blank:
-            rounding += " " + words("handout.withheld")
-        return found | {words("handout.rounding_label"): rounding}
-
     def _introduce(self) -> tuple[int, dict[Node, Ref]]:
         """Everything above the first step. Returns the next free row, and the settings' cells."""
         page, words, width = self._page, self.words, self.width
@@ -180,7 +166,7 @@ class Layout:
         page.put(4, 1, words("handout.task_label"), "label")
         self._text("task", 4, 2, "text", span=width - 1, wrap=True)
         row = 5
-        for label, text in self._conventions().items():
+        for label, text in conventions(self._sample, self.options, words, self._fine).items():
             page.put(row, 1, label, "label")
             page.put(row, 2, text, "text", span=width - 1, wrap=True)
             row += 1
@@ -188,7 +174,10 @@ class Layout:
         for part in (names[i : i + WRAP] for i in range(0, len(names), WRAP)):
             page.along(row, 2, [words("cell.rate") if name == "rate" else name for name in part], "header")
             page.put(row + 1, 1, words("handout.settings"), "label")
-            refs = page.along(row + 1, 2, [self._numbers[name] for name in part], "data", align="center")
+            refs = [
+                page.put(row + 1, place, value, "data", align="center", digits=_setting_digits(value))
+                for place, value in enumerate((self._numbers[name] for name in part), 2)
+            ]
             cells |= dict(zip(map(setting, part), refs, strict=True))
             row += 2
         self._read(None, first, 0)
@@ -251,6 +240,12 @@ class Layout:
             return 2 * asked
         # A scheduled rate keeps its leading zeros and then as many digits as any other number.
         return asked + (max(0, decimals_of(self._numbers["rate"]) - 1) if role == "data" else 0)
+
+
+def _setting_digits(value: float) -> int | Literal["auto"]:
+    """A student works from the page, where a rate of 0.012345 must not read as 0.0123."""
+    places = decimals_of(value)
+    return min(places, _SETTING_PLACES) if places <= _SETTING_PLACES or value > 1e-4 else "auto"
 
 
 def _under_roots(problem: Problem, words: Words) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..sheets.summary import listed
 from .causes import Causes
+from .copying import copied
 from .judging import judge
 from .scheme import Scheme
 from .submissions import Submission
@@ -50,7 +51,9 @@ def mark(scheme: Scheme, submissions: Sequence[Submission]) -> Iterator[Marks]:
         answers[working.blanks, column] = each.numbers
     changed = np.array([bool(each.changed) for each in submissions], bool)
     verdicts = judge(working, scheme.key[:, students], answers, changed)
-    causes = Causes(scheme, students, answers, verdicts)
+    sources = copied(scheme, students, answers, verdicts)
+    verdicts.follows[:, np.array(list(map(bool, sources)), bool)] = False
+    causes = Causes(scheme, submissions, answers, verdicts)
     for column, each in enumerate(submissions):
         found, first = [], True
         for i, written in zip(working.blanks, each.written, strict=True):
@@ -62,10 +65,16 @@ def mark(scheme: Scheme, submissions: Sequence[Submission]) -> Iterator[Marks]:
                 comment = words("slip.empty" if written is None else "slip.text")
             elif verdicts.constant[column]:
                 comment = words("marked.constant")
+            elif sources[column]:
+                comment = words("slip.copied")
             else:
                 comment = causes.of(i, column, first)
             first = first and (earned or written is None)
             found.append(Answer(written, earned, comment))
         remarks = [words("marked.changed", cells=listed(each.changed, 4))] if each.changed else []
         remarks += [words("marked.constant")] * bool(verdicts.constant[column])
+        if sources[column]:
+            # Only the teacher is told whose they are.
+            remarks.append(words("marked.copied"))
+            each.notes.append(sources[column])
         yield Marks(each, found, int(verdicts.follows[:, column].sum()), " ".join(remarks))

@@ -30,11 +30,13 @@ def most_missed(scheme: Scheme, marks: Sequence[Marks]) -> list[Missed]:
     """Every blank, the most missed first."""
     found, unknown = [], scheme.words("slip.unknown")
     for place, i in enumerate(scheme.working.blanks):
-        lost = [each.answers[place] for each in marks if not each.answers[place].earned]
-        causes = Counter(answer.comment for answer in lost if answer.written is not None)
+        lost = [each for each in marks if not each.answers[place].earned]
+        wrong = [each for each in lost if each.answers[place].written is not None]
+        # A sheet of constants or of copied numbers is wrong everywhere, which says nothing about this cell.
+        causes = Counter(each.answers[place].comment for each in [e for e in wrong if not e.remark] or wrong)
         cause = max(causes, key=lambda text: (text != unknown, causes[text]), default="")
         spot = scheme.spots[i]
-        found.append(Missed(spot.address, spot.place, causes.total(), len(lost) - causes.total(), cause))
+        found.append(Missed(spot.address, spot.place, len(wrong), len(lost) - len(wrong), cause))
     return sorted(found, key=lambda each: (-each.wrong - each.empty, -each.wrong))
 
 

@@ -1,7 +1,10 @@
 """One iteration to a printed page."""
 
 import math
+import re
+from dataclasses import replace
 
+import numpy as np
 from openpyxl import Workbook
 
 from ..sheets.model import Sheet
@@ -12,15 +15,42 @@ from .layout import Layout
 # The printed area's height over its width, with a little in hand, on upright paper.
 _SHAPES = {"a4": 1.37, "letter": 1.24}
 _WIDEST = 1130  # points; a wider sheet would print below 5-point type
+_FOLDED_FROM = 950  # below 6-point type, long headings take several lines so that columns can be narrower
 _COMFORTABLE = 800  # down to 7-point type, the first page shrinks to hold the introduction as well
+_LINE = 14  # characters of a heading that make a column no wider than its numbers do
+
+
+def _folded(word: re.Match[str]) -> str:
+    """A long name or product, broken after a sign."""
+    lines = [""]
+    for piece in re.split(r"(?<=[_·/])", word[0]):
+        if len(lines[-1]) > 3 and len(lines[-1] + piece) > _LINE:
+            lines.append("")
+        lines[-1] += piece
+    return "\n".join(lines)
+
+
+def _fold_headings(sheet: Sheet) -> None:
+    fold = np.vectorize(lambda text: text and re.sub(r"\S+", _folded, text), [object])
+    for strip, cells in enumerate(sheet.cells):
+        if cells.style.role in ("header", "maths"):
+            sheet.cells[strip] = replace(cells, values=fold(cells.values))
+
+
+def _measured(sheet: Sheet) -> tuple[Grid, float]:
+    grid = Grid(sheet, Styles(Workbook().active))
+    return grid, sum(grid.widths[1 : grid.right + 1]) * POINTS_PER_WIDTH
 
 
 def fit_steps_to_pages(sheet: Sheet, layout: Layout) -> None:
     """A sheet is scaled to the paper's width, so wider columns are how a tall step comes to fit one page."""
-    grid = Grid(sheet, Styles(Workbook().active))
+    grid, width = _measured(sheet)
+    if width > _FOLDED_FROM:
+        _fold_headings(sheet)
+        grid, width = _measured(sheet)
     tops = [layout.sheet.cells[banner].row for banner in layout.banners]
     heights = [float(grid.heights[top : end + 1].sum()) for top, end in zip(tops, sheet.breaks, strict=True)]
-    shape, width = _SHAPES[layout.options.paper], sum(grid.widths[1 : grid.right + 1]) * POINTS_PER_WIDTH
+    shape = _SHAPES[layout.options.paper]
     wanted = max(width, max(heights) / shape)
     with_introduction = (heights[0] + float(grid.heights[1 : tops[0]].sum())) / shape
     if with_introduction <= _COMFORTABLE:

@@ -18,7 +18,11 @@ from .options import Options
 from .sample import cut_down
 from .variants import FLAT, RISES, Dealer
 
-_UNUSED = ("epochs", "tolerance", "max_steps", "shuffle", "folds", "predict", "layout")
+_UNUSED = {
+    **dict.fromkeys(("epochs", "tolerance", "max_steps"), "whose length is set by steps"),
+    **dict.fromkeys(("folds", "predict", "layout"), "which shows only a few steps of training"),
+    "shuffle": "which reads its rows in the order printed",
+}
 _RATES = [
     float(f"{digit}e-{power}") for power in range(1, 16) for digit in ((1,) if power == 1 else (5, 2, 1))
 ]
@@ -40,11 +44,9 @@ class Problems:
 
 def _dealer(lesson: Lesson, options: Options, alone: bool, notes: list[str]) -> tuple[Dealer, float]:
     """Keeps the lesson's rate if it suits a few rows, and otherwise finds the highest round one that does."""
-    for key in _UNUSED:
+    for key, why in _UNUSED.items():
         if key in lesson.overrides:
-            raise InputError(
-                f"The setting '{key}' is not used by a handout, whose length is steps. Remove it."
-            )
+            raise InputError(f"The setting '{key}' is not used by a handout, {why}. Remove it.")
     problem = build_problem(lesson)
     settings = problem.settings
     sample, words = cut_down(problem, options, alone), load_words(settings.get("language", "en"))

@@ -8,10 +8,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..errors import InputError
-from ..table import read_table
+from ..sheets.summary import listed
+from ..table import Table, read_table
+from ..table.names import is_id_name
 from .options import MAX_STUDENTS, whole
 
 ALONE = "worksheet"
+_NAMES = (
+    ("name", "full name", "student name", "student"),
+    ("first name", "first_name", "given name", "forename"),
+    ("last name", "last_name", "family name", "surname"),
+)
 _LONGEST = 200
 _LONGEST_STEM = 120  # bytes, well within any file system's 255
 # What some system refuses in a file's name, hides, or takes for a device or for Excel's lock file.
@@ -34,12 +41,10 @@ def read_class(roster: object, variants: int | None) -> list[Student]:
         return [Student(str(n + 1)) for n in range(whole("variants", variants, 1, MAX_STUDENTS))]
     if roster is None:
         return [Student(ALONE)]
-    listed = isinstance(roster, list | tuple)
-    table = read_table({"id": roster} if listed else roster, name="the roster")
+    table = read_table({"id": roster} if isinstance(roster, list | tuple) else roster, name="the roster")
     if not 0 < len(table) <= MAX_STUDENTS:
         raise InputError(f"{table.source} has {len(table):,} students. List from 1 to {MAX_STUDENTS:,}.")
-    ids = table.texts("id", keep_na=True)
-    names = table.texts("name", keep_na=True) if table.find("name") else [None] * len(ids)
+    ids, names = table.texts(_id_column(table), keep_na=True), _names(table)
     found: dict[str, Student] = {}
     for line, id, name in zip(table.lines, ids, names, strict=True):
         where = f"Row {line} of {table.source}"
@@ -47,10 +52,28 @@ def read_class(roster: object, variants: int | None) -> list[Student]:
             raise InputError(f"{where} has no id. Fill it in, or remove the row.")
         if id in found:
             raise InputError(f"{where} repeats the id '{id}'. Give each student their own.")
-        if max(len(id), len(name or "")) > _LONGEST:
+        if max(len(id), len(name)) > _LONGEST:
             raise InputError(f"{where} has an id or name of over {_LONGEST} characters. Shorten it.")
-        found[id] = Student(id, name or "")
+        found[id] = Student(id, name)
     return list(found.values())
+
+
+def _id_column(table: Table) -> str:
+    """`id`, or else the only column with a name such as Student ID."""
+    likely = list(filter(is_id_name, table.names))
+    if found := table.find("id") or (likely[0] if len(likely) == 1 else None):
+        return found
+    raise InputError(
+        f"{table.source} has no column 'id'. Put id at the head of the column that tells students apart. "
+        f"Its headings are: {listed(table.names)}."
+    )
+
+
+def _names(table: Table) -> list[str]:
+    """From a column of whole names, or else from those of first and last names."""
+    full, *parts = (next(filter(None, map(table.find, headings)), None) for headings in _NAMES)
+    columns = [table.texts(each, keep_na=True) for each in ([full] if full else parts) if each]
+    return [" ".join(filter(None, (each[row] for each in columns))) for row in range(len(table))]
 
 
 def _folded(stem: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -57,6 +57,7 @@ class Scheme:
     spots: list[Spot]
     steps: list[Step]
     students: list[Entry]
+    example: list[float] = field(default_factory=list)  # its givens; a folder may be without them
 
     @cached_property
     def working(self) -> Working:
@@ -74,6 +75,11 @@ class Scheme:
     def key(self) -> np.ndarray:
         """(spots, students)"""
         return self.working.solve(self.givens)
+
+    @cached_property
+    def example_key(self) -> np.ndarray:
+        """(spots, 1), or no column if the example is not known."""
+        return self.working.solve(np.array([self.example], float).T) if self.example else self.key[:, :0]
 
     def heading(self, student: Entry) -> dict[str, str]:
         """The cells that say whose sheet it is."""
@@ -99,9 +105,8 @@ def read_scheme(folder: Path) -> Scheme:
                 stored[key] = [kind(**fields) for fields in stored[key]]
             scheme = Scheme(**stored)
             # Solving it now keeps a fault from turning up halfway through the marking.
-            if not np.isfinite(scheme.key).all() or any(
-                re.search(r"[\\/:]", s.stem) for s in scheme.students
-            ):
+            keys = np.hstack([scheme.key, scheme.example_key])
+            if not np.isfinite(keys).all() or any(re.search(r"[\\/:]", s.stem) for s in scheme.students):
                 raise ValueError
             return scheme
     except (FileNotFoundError, NotADirectoryError):

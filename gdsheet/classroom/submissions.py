@@ -21,6 +21,7 @@ from .scheme import CODE, Scheme
 
 MAX_BYTES = 30_000_000  # zipped or unzipped; a worksheet is under 1 MB, and a pasted photo a few more
 MAX_FILES = 20_000
+_LEAD_INS = "=≈~' "  # what people write before an answer
 
 
 class Foreign(InputError):
@@ -35,7 +36,7 @@ class Submission:
     student: int
     written: list[float | str | None]
     numbers: np.ndarray
-    formulas: int
+    formulas: dict[int, str]  # by spot
     changed: list[str]
     notes: list[str]
 
@@ -82,7 +83,11 @@ def number_in(value: Value | None, near: float) -> float:
     """A cell as a number, or NaN. Text may have a decimal comma; where 1,234 could be either, the nearer counts."""
     if isinstance(value, float):
         return value
-    readings = [read_numeral(value.strip(), mark) for mark in MARKS] if isinstance(value, str) else []
+    readings = (
+        [read_numeral(value.strip().lstrip(_LEAD_INS), mark) for mark in MARKS]
+        if isinstance(value, str)
+        else []
+    )
     return min((each.value for each in readings if each), key=lambda x: abs(x - near), default=np.nan)
 
 
@@ -149,7 +154,7 @@ class Reader:
         ]
         held = [values.get(at[i]) for i in working.blanks]
         numbers = np.array([number_in(value, key[i]) for value, i in zip(held, working.blanks, strict=True)])
-        formulas = sum(at[i] in sheet.formulas for i in working.blanks)
+        formulas = {i: sheet.formulas[at[i]].at(at[i]) for i in working.blanks if at[i] in sheet.formulas}
         return Submission(path, student, list(map(_as_written, held)), numbers, formulas, changed, notes)
 
     def _differs(self, i: int, value: Value | None, right: float) -> bool:

@@ -68,7 +68,7 @@ def handout(
     facts = {
         "Sheets": f"{len(made.students):,} in {output / 'students'}",
         "Each has": f"{made.blanks:,} blanks, "
-        + f"{made.rows} row(s) a step, " * bool(made.rows)
+        + f"{made.rows} {'row' if made.rows == 1 else 'rows'} a step, " * bool(made.rows)
         + f"rate {made.rate:g}",
         "Keys": str(output / "keys"),
         "Example": str(made.example),
