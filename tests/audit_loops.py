@@ -72,7 +72,8 @@ def backprop(model, flat, fault="", rate=0.0, l2=0.0, rows=slice(None)):
     signals, sums = [x], []
     for w, b in layers:
         sums.append(signals[-1] @ w.T + b)
-        signals.append(ACTIVATIONS[activation][0](sums[-1]) if len(sums) < len(layers) else sums[-1])
+        active = len(sums) < len(layers) and fault != "no activation"
+        signals.append(ACTIVATIONS[activation][0](sums[-1]) if active else sums[-1])
     out = 1 / (1 + np.exp(-sums[-1])) if model == "logistic" else sums[-1]
     error = out - (y if fault == "broadcast" else y[:, None])
     if model == "logistic":
@@ -84,19 +85,24 @@ def backprop(model, flat, fault="", rate=0.0, l2=0.0, rows=slice(None)):
         loss, slope = 0.5 * np.sum(error**2), error
     else:
         loss, slope = np.mean(error**2), 2 * error / error.size
+    if fault == "squared error":
+        slope = slope * out * (1 - out)
     count = len(y) if model != "formula" else 1 / len(y)
     delta = slope.sum(1, keepdims=True) * {"sign": -1, "twice": 2, "half": 0.5, "count": count}.get(fault, 1)
     parts = []
     for n in reversed(range(len(layers))):
         w, b = layers[n]
-        dw, db = delta.T @ (np.ones_like(signals[n]) if fault == "input" else signals[n]), delta.sum(0)
+        no_input = fault == "input" or (fault == "first input" and not n)
+        dw, db = delta.T @ (np.ones_like(signals[n]) if no_input else signals[n]), delta.sum(0)
+        if fault == "square transposed" and len(set(dw.shape)) == 1:
+            dw = dw.T
         if l2:
             loss += l2 / 2 * (np.sum(w**2) + np.sum(b**2) * (fault == "bias"))
             dw, db = dw + l2 * w * (fault != "penalty"), db + l2 * b * (fault == "bias")
         parts[:0] = [(dw.T if fault == "transposed" else dw).ravel(), db]
         if n:
             delta = delta @ (w - rate * dw if fault == "updated" else w)
-            if fault != "derivative":
+            if fault not in ("derivative", "no activation"):
                 delta = delta * ACTIVATIONS[activation][1](sums[n - 1], signals[n])
     gradient = np.concatenate(parts)
     if fault == "swapped":

@@ -116,3 +116,48 @@ def test_precision_is_read_from_the_digits(form, seed, single):
     ball = as_written(written.astype(np.float32).astype(float) if single and form != "%.4f" else written)
     errors = np.abs(written - exact) / ball.radius
     assert 0.5 < errors.max() <= 1
+
+
+@pytest.mark.parametrize("model", ["linear", "tanh"])
+def test_float32_printed_with_as_few_digits_as_it_needs(tmp_path, model):
+    log = train(model, steps=300, dtype=np.float32).astype(np.float32)
+    log.to_csv(path := tmp_path / "run.csv", index=False)
+    report = gdsheet.audit(log=path, **lesson(model))
+    assert (report.verdict, report.precision) == ("pass", "float32")
+    assert gdsheet.audit(log=path, **lesson(model, rate=0.05005)).stage == "update"
+
+
+def test_a_printed_float32_is_within_its_radius():
+    # The first needs nine digits, which must not be expected of the others.
+    singles = np.array([0.104900114, *np.random.default_rng(0).uniform(0.1, 1, 30)], np.float32)
+    printed = np.array([[float(str(number))] for number in singles])
+    ball = as_written(printed)
+    assert (np.abs(printed[:, 0] - singles) <= ball.radius[:, 0]).all() and ball.radius.max() < 4e-8
+
+
+@pytest.mark.parametrize("form", ["%.2e", "%g"])
+def test_large_weights_that_print_as_whole_numbers(form):
+    settings = {"data": {"u": X[:, 0], "y": (Y + 2) * 1e7}, "loss": "mse", "rate": 0.1}
+    settings |= {"start": {"bias": 0, "w_u": 0}}
+    log = gdsheet.trace(steps=20, **settings).to_frame().map(lambda number: float(form % number))
+    assert gdsheet.audit(log=log, **settings).ok
+    assert gdsheet.audit(log=log, **settings | {"rate": 0.11}).stage == "update"
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "momentum"])
+def test_a_log_that_begins_after_the_first_update(optimizer):
+    settings = lesson("linear", optimizer=optimizer, rate=0.01)
+    log = weights_only(gdsheet.trace(steps=20, seed=7, **settings).to_frame())[1:]
+    for shown in (log, log.round(4)):
+        report = gdsheet.audit(log=shown, **settings)
+        assert report.ok and report.checked == {"update": 19}, report
+    log.loc[17:] = log.loc[16].to_numpy()
+    assert gdsheet.audit(log=log.assign(step=log.index)[:17], **settings).step == 16
+
+
+def test_logged_rows_give_the_length_of_an_epoch():
+    settings = {"schedule": "rate*0.5^epoch", "rate": 0.02}
+    traced = gdsheet.trace("house-prices", batch=4, shuffle=True, steps=9, **settings)
+    log = traced.to_frame()
+    log["rows"] = [" ".join(map(str, traced.problem.batches.of_step(step))) for step in log.step]
+    assert gdsheet.audit("house-prices", log=log, **settings).ok

@@ -175,3 +175,69 @@ def test_the_cause_of_one_wrong_answer():
     assert "chain rule" in causes("gradient", backprop("tanh", start, "derivative")[1][2])
     assert "sign" in causes("update", start[2] + rate * right[2])
     assert "takes the sum" in causes("loss", loss * 12)
+
+
+@pytest.mark.parametrize(
+    ("fault", "model", "words"),
+    [("in turn", "linear", "one after another"), ("updated", "tanh", "already updated")],
+)
+def test_early_updates_are_named_without_the_next_weights(fault, model, words):
+    (cause,) = gdsheet.audit(log=train(model, fault)[::10], **lesson(model)).causes
+    assert words in cause
+
+
+def test_a_function_that_backpropagates_through_updated_weights():
+    def grad(w, x, y):
+        return backprop("tanh", w, "updated", rate=0.05)[1]
+
+    (cause,) = gdsheet.audit(gradient=grad, **lesson("tanh")).causes
+    assert "already updated" in cause
+
+
+@pytest.mark.parametrize(
+    ("fault", "model", "l2", "words"),
+    [
+        ("square transposed", "deep", 0.0, "A gradient matrix is transposed"),
+        ("square transposed", "deep", 0.1, "A gradient matrix is transposed"),
+        ("first input", "tanh", 0.0, "The input factor is missing"),
+        ("no activation", "relu", 0.0, "The hidden units have no activation"),
+        ("squared error", "logistic", 0.0, "The gradient is that of the loss half-mse"),
+    ],
+)
+def test_a_fault_in_one_part_of_a_model(fault, model, l2, words):
+    causes = gdsheet.audit(log=train(model, fault, l2=l2, steps=8), **lesson(model, l2=l2 or None)).causes
+    assert any(cause.startswith(words) for cause in causes[-2:]), causes
+    assert not any("another's" in cause or "huber" in cause for cause in causes)
+
+
+@pytest.mark.parametrize("model", ["formula", "logistic"])
+def test_a_schedule_that_the_lesson_does_not_state(model):
+    log = gdsheet.trace(steps=20, schedule="rate/(1 + step/5)", **lesson(model)).to_frame()
+    for shown in (log, weights_only(log).round(6)):
+        report = gdsheet.audit(log=shown, **lesson(model))
+        assert report.step == 1 and len(report.causes) == 1 and "changes from step" in report.causes[0]
+
+
+def test_adam_without_its_square_root():
+    w, m, v, log = np.array([0.3, -0.2, 0.1]), 0, 0, []
+    for t in range(1, 9):
+        log.append([t - 1, *w])
+        g = backprop("linear", w)[1]
+        m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
+        w = w - 0.05 * m / (1 - 0.9**t) / (v / (1 - 0.999**t) + 1e-8)
+    log = dict(zip(["step", *names("linear")], np.transpose(log), strict=True))
+    (cause,) = gdsheet.audit(log=log, **lesson("linear", optimizer="adam")).causes
+    assert "square root" in cause
+
+
+def test_unjudged_updates_are_not_called_right_when_they_diverge():
+    log = train("linear", rate=-0.05, steps=60)[::10]
+    (cause,) = gdsheet.audit(log=log, **lesson("linear", optimizer="momentum", rate=0.01)).causes
+    assert "Log every step" in cause and "is right" not in cause
+
+
+def test_a_shuffle_that_was_not_logged_is_suspected():
+    log = gdsheet.trace("house-prices", batch=3, shuffle=True, steps=9).to_frame()
+    report = gdsheet.audit("house-prices", log=log, batch=3)
+    assert not report.causes and "If you shuffle" in report.notes[-1]
+    assert not gdsheet.audit("house-prices", log=log, batch=3, shuffle=True).findings

@@ -37,6 +37,9 @@ def handmade(path, loss="C#^2", a="2*C#", b="2*C#*A#", total="AVERAGE", start=(0
         {"start": np.polyfit(X[:, 0], np.append(0, Y[1:]), 1)[::-1]},
         {"D17": "=AVERAGE(OFFSET(D4,1,0,12,1))"},
         {"D17": "=ROUND(AVERAGE(D5:D16),4)", "E17": "=ROUND(AVERAGE(E5:E16),3)"},
+        {"D17": "=SUMPRODUCT(POWER(C5:C16,2))/12", "E17": "=SUMPRODUCT(SIGN(C5:C16),ABS(C5:C16))/6"},
+        {"E17": "=ROUND(AVERAGE(E5:E16),3)"},
+        {"E17": round(-2 * np.append(0, Y[1:]).mean(), 3)},
     ],
 )
 def test_a_right_spreadsheet_passes(tmp_path, made):
@@ -61,8 +64,8 @@ def test_a_wrong_spreadsheet_fails_and_is_left_alone(tmp_path, made, weights, st
     report = gdsheet.audit(workbook=path, **CELLS)
     assert (report.weights, report.step) == ([f"My fit!{cell}" for cell in weights.split()], step)
     assert words in report.causes[0] if words else not report.causes
-    with pytest.raises(InputError):
-        report.save(path)
+    with pytest.raises(InputError, match="never changed"):
+        report.save(path, force=True)
     assert path.read_bytes() == before
 
 

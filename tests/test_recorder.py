@@ -34,12 +34,17 @@ def torch_loop(path, kind, precision, optimizer="Adam", fault="", epochs=12):
             if fault != "zero_grad":
                 stepper.zero_grad()
             predicted = model(x[rows])
+            if fault == "squashed":
+                predicted = predicted.softmax(1) if outputs > 1 else predicted.sigmoid()
             loss = (
                 ((predicted - y[rows, 0]) ** 2).mean() if fault == "broadcast" else cost(predicted, y[rows])
             )
             loss.backward()
-            record(loss=loss, rows=rows)
+            if fault != "late":
+                record(loss=loss, rows=rows)
             stepper.step()
+            if fault == "late":
+                record(loss=loss, rows=rows)
     settings |= {"model": "mlp", "hidden": [4, 4], "activation": kind, "rate": 0.02}
     settings |= {"optimizer": "momentum" if optimizer == "SGD" else optimizer.lower()}
     return settings | {"data": {"u": X[:, 0], "v": X[:, 1], "y": target.ravel()}}
@@ -65,6 +70,30 @@ def test_a_wrong_pytorch_loop_is_explained(tmp_path, fault, words, precision):
     settings = torch_loop(tmp_path / "run.csv", "relu", precision, fault=fault, epochs=4)
     (cause,) = gdsheet.audit(log=tmp_path / "run.csv", **settings).causes
     assert words in cause
+
+
+@pytest.mark.parametrize(
+    ("kind", "fault", "words"),
+    [
+        ("tanh", "squashed", "sigmoid is applied twice"),
+        ("sigmoid", "squashed", "softmax is applied twice"),
+        ("relu", "late", "lags a step behind"),
+    ],
+)
+def test_slips_that_pytorch_invites(tmp_path, kind, fault, words):
+    settings = torch_loop(tmp_path / "run.csv", kind, "float32", "SGD", fault, epochs=1)
+    causes = gdsheet.audit(log=tmp_path / "run.csv", **settings).causes
+    assert causes and all(words in cause for cause in causes)
+
+
+@pytest.mark.parametrize("formula", ["c + a*u + b*v", "a*u + c + b*v", "a*u + b*v + c"])
+def test_a_bias_finds_its_place_in_a_formula(tmp_path, formula):
+    record, w = gdsheet.Recorder(tmp_path / "run.csv"), np.array([0.3, -0.2, 0.1])
+    for _ in range(4):
+        loss, g = backprop("formula", w)
+        record({"weight": w[None, :2], "bias": w[2:]}, [g[:2], g[2:]], loss=loss)
+        w = w - 0.02 * g
+    assert gdsheet.audit(log=record, **lesson("formula") | {"model": formula}).ok
 
 
 def test_another_network_than_the_lessons_is_refused(tmp_path):

@@ -54,7 +54,8 @@ def rounds_for(problem: Problem, trial: Trial) -> Iterator[Iterable[Candidate]]:
         *graph.transposes(problem),
         *of_update(problem),
         *results.of_results(),
-        *results.mix_ups(trial, problem.weights),
+        *results.mix_ups(trial, problem.weights, problem),
+        *graph.squashed_twice(problem),
         *graph.other_losses(problem),
     ]
     yield [*fitted.rates(problem, trial), *scales, *others]
@@ -63,6 +64,7 @@ def rounds_for(problem: Problem, trial: Trial) -> Iterator[Iterable[Candidate]]:
     plain = [each for each, _ in factors if len(each.causes) < 3]
     paired = (other.with_(scale) for other in others if other.maths or other.then for scale in plain)
     yield (replace(each, contrived=True) for each in paired)
+    yield fitted.changing_rate(trial)
 
 
 def diagnose(judgement: Judgement, comparison: Comparison, words: Words) -> Diagnosis:
@@ -140,6 +142,7 @@ def _choose(
         return Diagnosis(tuple(named), True, len(named) > 1)
     # Otherwise faults that reach only some weights, and then those that strike only at some steps.
     left, sentences, sometimes = wrong.copy(), [], False
+    fits = [pair for pair in fits if not pair[0].whole]
     if wrong.sum() == 1 < len(wrong):
         fits = [pair for pair in fits if _kind(pair[0]) != "rate"]  # one weight has no rate of its own
     for always in (True, False):

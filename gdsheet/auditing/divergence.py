@@ -28,7 +28,8 @@ def as_they_ran_it(judgement: Judgement) -> Problem | None:
     return replace(problem, start=evidence.weights.value[0], settings=settings | rate | {"steps": 200})
 
 
-def why_it_diverges(problem: Problem, words: Words) -> str:
+def why_it_diverges(problem: Problem, words: Words, unproven: bool) -> str:
+    """`unproven` says that some of their updates could not be judged, and may be to blame."""
     data, rate = problem.data, problem.settings.get("rate")
     if rate is None:
         return words("cause.diverges")
@@ -37,6 +38,8 @@ def why_it_diverges(problem: Problem, words: Words) -> str:
         name: np.sqrt(np.mean(data.train.values[name] ** 2)) for name in columns if name not in data.scaled
     }
     try:
+        if unproven and short_run(problem).status != "diverged":
+            return words("cause.diverges_unseen")
         if sizes and sizes[largest := max(sizes, key=sizes.__getitem__)] > _LARGE:
             if short_run(rescaled(problem, "zscore", columns)).status != "diverged":
                 return words("cause.diverges_unscaled", column=largest, rate=f"{rate:g}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -82,7 +83,9 @@ def _audit_lesson(lesson: Lesson, gradient: Any, log: Any) -> Report:
     formulas: dict[str, Node] = {}
     readings: list[Evidence]
     if log is not None:
-        judgement = fairest(problem, read_log(problem, log, words), words)
+        readings = read_log(problem, log, words)
+        problem = _with_logged_batches(problem, readings[0])
+        judgement = fairest(problem, readings, words)
         diverging, file = as_they_ran_it(judgement), Path(log) if isinstance(log, str | os.PathLike) else None
     else:
         file = file_of(gradient)
@@ -102,7 +105,9 @@ def _audit_lesson(lesson: Lesson, gradient: Any, log: Any) -> Report:
             "gradients or every step's weights from the start."
         )
     failures = judgement.failures
+    unproven = log is not None and checked.get("update", 0) < len(judgement.evidence) - 1
     diagnoses = [diagnose(judgement, each, words) for each in failures]
+    doubts = () if all(each.complete for each in diagnoses) else judgement.evidence.doubts
     return Report(
         str(problem.settings.get("title", lesson.name)),
         tuple(
@@ -111,12 +116,20 @@ def _audit_lesson(lesson: Lesson, gradient: Any, log: Any) -> Report:
         ),
         checked,
         "float32" if judgement.evidence.eps >= SINGLE else "float64",
-        (*partial_notes(diagnoses, words), *_notes(problem, judgement, words)),
+        (*partial_notes(diagnoses, words), *_notes(problem, judgement, words), *doubts),
         words,
         partial(_describe, judgement, formulas),
         (*lesson.files, *([file] if file else [])),
-        (why_it_diverges(diverging, words),) if diverging and not failures else (),
+        (why_it_diverges(diverging, words, unproven),) if diverging and not failures else (),
     )
+
+
+def _with_logged_batches(problem: Problem, evidence: Evidence) -> Problem:
+    """A log's rows give the batch size that the lesson leaves out, and with it the length of an epoch."""
+    size = int(evidence.picks.sizes.max())
+    if "batch" in problem.settings or size >= problem.batches.count:
+        return problem
+    return replace(problem, settings={**problem.settings, "batch": size})
 
 
 def _notes(problem: Problem, judgement: Judgement, words: Words) -> list[str]:

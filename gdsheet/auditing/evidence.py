@@ -55,7 +55,8 @@ class Evidence:
     """Their numbers at a series of points. Every ball is (points, weights), but `losses` is (points, 1).
 
     `following` holds the weights one update later, where those are known. `eps` is the error of one
-    operation in their arithmetic. `origin` is the number that they give to the start.
+    operation in their arithmetic. `origin` is the number that they give to the start. `doubts` are
+    assumptions that are worth telling only if a failure has no other explanation.
     """
 
     steps: np.ndarray
@@ -67,6 +68,7 @@ class Evidence:
     eps: float
     origin: int = 0
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.steps)

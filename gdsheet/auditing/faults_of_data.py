@@ -15,7 +15,8 @@ from .maths import Maths
 _ALL_PAIRS = 150  # rows
 # Scalings that people use and lessons do not offer, as (centre, spread).
 _OTHER: dict[str, Callable[[np.ndarray], tuple[float, float]]] = {
-    "x / max": lambda x: (0.0, np.abs(x).max()),
+    "x / max": lambda x: (0.0, x.max() or 1.0),
+    "x / max |x|": lambda x: (0.0, np.abs(x).max()),
     "x − mean": lambda x: (x.mean(), 1.0),
     "x / std": lambda x: (0.0, x.std()),
     "(x − mean) / range": lambda x: (x.mean(), np.ptp(x)),
@@ -108,6 +109,7 @@ def row_slips(problem: Problem) -> Iterator[Hypothesis]:
     if not problem.batches.whole:
         everything = Maths(problem, lambda matrix: problem.matrix[None])
         yield fault("whole_batch", everything)
+        yield fault("late", Maths(problem, late=True))
 
 
 def with_number(problem: Problem, name: str, value: float) -> Problem:

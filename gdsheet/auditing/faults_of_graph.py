@@ -4,7 +4,7 @@ gradient's graph, and leaves the rest to the same backpropagation that gives the
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import permutations
+from itertools import permutations, product
 from typing import Any
 
 import numpy as np
@@ -24,14 +24,15 @@ from ..graph.functions import (
 from ..graph.layers import BACKWARD, LAYER, MATRIX, OUTER, STACK, unit_sum
 from ..graph.node import CONST, MULTIPLY, Node, Op, add_up, make, reached, rebuild, substitute, walk
 from ..problem import Problem
-from ..problem.losses import LOSSES
+from ..problem.losses import LOSSES, Output, softmax
 from ..problem.optimizers import setting
 from .evidence import Stage
-from .faults_of_results import reorder
+from .faults_of_results import rearranged
 from .hypothesis import SLOPES, Hypothesis, fault
 from .maths import Maths, updated
 
 _ONES = Op("np.ones_like({0})")
+_SAME = Op("{0}", back=lambda d, out, x: (d,))
 _NOT_TRANSPOSED = Op("{0}@{1}")
 _NAMES = {op: name for name, op in CALLABLE.items() if name not in ("min", "max", "floor")}
 _SINGLY = 6  # how many uses of one function are also tried one at a time
@@ -114,6 +115,8 @@ def chain_rule(problem: Problem) -> Iterator[Hypothesis]:
                     "other_derivative", _with_back(problem, hidden, other.back), stages=SLOPES, **values
                 )
                 yield fault("other_activation", _with_ops(problem, dict.fromkeys(hidden, other)), **values)
+        if name in ACTIVATIONS and hidden:
+            yield fault("no_activation", _with_ops(problem, dict.fromkeys(hidden, _SAME)), function=name)
     exponents = {op: n for n, op in WHOLE_POWERS.items()}
     if powers := [node for node in nodes if node.op in exponents]:
         ops = {
@@ -132,7 +135,9 @@ def input_factor(problem: Problem) -> Iterator[Hypothesis]:
     live, layers = set(nodes), [node for node in nodes if node.op is LAYER]
     products = [node for node in nodes if node.op is MULTIPLY and all(a.op is not CONST for a in node.args)]
 
-    def edited(change: Callable[[Node], Node], dropped: Callable[[Node, Node], bool]) -> Maths:
+    def edited(
+        change: Callable[[Node], Node], dropped: Callable[[Node, Node], bool], layers: list[Node] = layers
+    ) -> Maths:
         def of_product(d: Node, out: Node, a: Node, b: Node) -> tuple[Node, Node]:
             return d * (change(b) if dropped(a, b) else b), d * (change(a) if dropped(b, a) else a)
 
@@ -146,6 +151,8 @@ def input_factor(problem: Problem) -> Iterator[Hypothesis]:
     tests = [lambda own, other: other in given, lambda own, other: own in problem.model.groups]
     for dropped in tests[: 2 if products else len(layers[:1])]:
         yield fault("input_factor", edited(lambda x: make(_ONES, x), dropped), stages=SLOPES)
+    for layer in layers[:_SINGLY] if len(layers) > 1 else ():
+        yield fault("input_factor", edited(lambda x: make(_ONES, x), tests[0], [layer]), stages=SLOPES)
     if problem.has_data and (products or layers):
         averaged = edited(lambda x: make(_ONES, x) * mean(x), tests[0])
         yield from broadcasts(averaged, SLOPES)
@@ -185,11 +192,17 @@ def backward_pass(problem: Problem) -> Iterator[Hypothesis]:
 
 def transposes(problem: Problem) -> Iterator[Hypothesis]:
     matrices = [place for group, place in problem.places.items() if group.op is MATRIX and min(place[1]) > 1]
-    for way in (1, -1) if matrices else ():
+    # Most code stops at an oblong matrix that is the wrong way round, so often only square ones slip through.
+    square = [place for place in matrices if place[1][0] == place[1][1]]
+    orders = {}
+    for some, way in product([matrices, square, *([each] for each in matrices[:_SINGLY])], (1, -1)):
         order = np.arange(len(problem.weights))
-        for span, shape in matrices:
+        for span, shape in some:
             order[span] = order[span].reshape(shape[::way]).T.ravel()
-        yield fault("transposed", None, reorder(order), stages=SLOPES)
+        if some:
+            orders[order.tobytes()] = order
+    for order in orders.values():
+        yield from rearranged("transposed", order, problem)
 
 
 def in_turn(problem: Problem) -> Iterator[Hypothesis]:
@@ -207,15 +220,29 @@ def in_turn(problem: Problem) -> Iterator[Hypothesis]:
             yield fault("in_turn", Maths(problem, turns=np.array(turns)), stages=SLOPES)
 
 
+def squashed_twice(problem: Problem) -> Iterator[Hypothesis]:
+    """Probabilities are handed to a loss that expects logits."""
+    model = problem.model
+    if not model.loss.classifies:
+        return
+    costs = []
+    for out in model.outputs:
+        parts = out.softmax and softmax(out.prediction, problem.data.classes)
+        again = parts.shares if parts else make(SIGMOID, out.prediction)
+        costs.append(unit_sum(model.loss.cost(Output(again, out.actual, again - out.actual, parts))))
+    function = "softmax" if model.outputs[0].softmax else "sigmoid"
+    yield fault("squashed_twice", Maths(_with_loss(problem, add_up(costs))), function=function)
+
+
 def other_losses(problem: Problem) -> Iterator[Hypothesis]:
     """Sums, means and factors of 2 are tried elsewhere, so one loss stands for each family."""
     model = problem.model
-    names = ["mse", "mae", "huber"]
+    names = ["mse", "half-mse", "mae", "huber"]  # on small errors, huber would pass for half-mse
     if model.outputs and problem.data.classes:
         names.append("cross-entropy" if model.outputs[0].softmax else "log-loss")
     own = "mse" if model.loss.name.endswith(("sse", "mse")) else model.loss.name
     for name in names if model.outputs else ():
-        if name != own:
+        if name.removeprefix("half-") != own:
             loss = LOSSES[name]
             row_loss = add_up(unit_sum(loss.cost(out)) for out in model.outputs)
             row_loss = substitute(row_loss, {setting("huber_delta"): make(CONST, data=1.0)})

@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 
+from ..graph.node import ZERO
+from ..problem import Problem
 from .ball import UNKNOWN, Ball
 from .evidence import Evidence
 from .hypothesis import SLOPES, Change, Hypothesis, Trial, fault
-from .maths import Factor
+from .maths import Factor, Maths
 
 _FEW = 6
 FACTORS = {
@@ -45,18 +48,21 @@ def factors(summed: bool | None, rows: int, outputs: int) -> list[tuple[Hypothes
     return sorted(found, key=lambda pair: len(pair[0].causes))
 
 
-def reorder(order: np.ndarray) -> Change:
-    return lambda found, evidence: found[:, order]
+def rearranged(key: str, order: np.ndarray, problem: Problem | None, **values: Any) -> Iterator[Hypothesis]:
+    """Gradients in another order. A penalty may be added before that or after."""
+    yield fault(key, None, lambda found, evidence: found[:, order], stages=SLOPES, **values)
+    if problem and problem.penalty is not ZERO:
+        yield fault(key, Maths(problem, order=order), stages=SLOPES, **values)
 
 
-def mix_ups(trial: Trial, names: Sequence[str]) -> Iterator[Hypothesis]:
+def mix_ups(trial: Trial, names: Sequence[str], problem: Problem | None = None) -> Iterator[Hypothesis]:
     """Weights that got each other's gradients. Among many, only the likeliest partners are tried."""
     wrong: list[int] = np.flatnonzero(trial.bad.any(0)).tolist()
     pairs = combinations(list(range(len(names))) if len(names) <= _FEW else wrong * (len(wrong) <= _FEW), 2)
     for i, j in pairs:
         order = np.arange(len(names))
         order[[i, j]] = j, i
-        yield fault("swapped", None, reorder(order), stages=SLOPES, first=names[i], second=names[j])
+        yield from rearranged("swapped", order, problem, first=names[i], second=names[j])
     rows, order = np.flatnonzero(trial.bad.any(1))[:8], np.arange(len(names))
     for i in wrong:
         gaps = np.nansum(np.abs(trial.ours.value[rows] - trial.theirs.value[rows, i, None]), 0)
@@ -66,7 +72,7 @@ def mix_ups(trial: Trial, names: Sequence[str]) -> Iterator[Hypothesis]:
         listed = "; ".join(f"{names[i]} ← {names[int(order[i])]}" for i in moved[:_FEW]) + "; …" * (
             len(moved) > _FEW
         )
-        yield fault("misplaced", None, reorder(order), stages=SLOPES, pairs=listed)
+        yield from rearranged("misplaced", order, None, pairs=listed)
 
 
 def _late(found: Ball, evidence: Evidence) -> Ball:

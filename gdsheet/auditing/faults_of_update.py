@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.node import ONE, ZERO, Node, substitute, symbol
+from ..graph.functions import SQRT
+from ..graph.node import ONE, ZERO, Node, substitute, symbol, walk
 from ..problem import Problem
 from ..problem.optimizers import GRADIENT, RULES, Optimizer, build_optimizer, setting
 from .ball import Ball
@@ -75,6 +76,8 @@ def of_update(problem: Problem) -> Iterator[Hypothesis]:
         yield fault("state_reset", update=_edited(optimizer, forgetful))
         if corrections:
             yield fault("state_reset", update=_edited(optimizer, forgetful | stuck))
+    if roots := {node: node.args[0] for node in walk([optimizer.new_weight]) if node.op is SQRT}:
+        yield fault("no_root", update=_edited(optimizer, roots))
     if optimizer.name == "momentum":
         damped = {GRADIENT: (1 - setting("momentum")) * GRADIENT}
         yield fault("dampened", update=_edited(optimizer, damped))

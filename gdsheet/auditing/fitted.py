@@ -82,6 +82,12 @@ def rates(problem: Problem, trial: Trial) -> Iterator[Hypothesis | Family]:
     yield Family(lambda x: at(Ball(x, 0.0)), stated)
 
 
+def changing_rate(trial: Trial) -> Iterator[Hypothesis]:
+    """A rate for each step fits any one weight, so several must agree on it, at several steps."""
+    if trial.update and (trial.bad.sum(1) > 1).sum() > 2:
+        yield replace(fault("changing_rate", update=changing(wandering=True)), contrived=True, whole=True)
+
+
 def _clipped(limit: float) -> Hypothesis:
     def clip(found: Ball, evidence: Evidence) -> Ball:
         return found.through(lambda x: np.clip(x, -limit, limit))
@@ -125,7 +131,10 @@ def of_settings(problem: Problem) -> Iterator[Family]:
         return lambda x: fault("", Maths(with_number(problem, name, x)))
 
     def in_update(name: str, **others: str) -> Callable[[float], Hypothesis]:
-        return lambda x: fault("", update=with_settings(problem, **{name: x}, **others))
+        return lambda x: replace(
+            fault("", update=with_settings(problem, **{name: x}, **others)),
+            whole=name != "weight_decay",  # which people do apply to some weights only
+        )
 
     for name in ("l2", "l1", "huber_delta"):
         if name == "l2" or name in problem.numbers:

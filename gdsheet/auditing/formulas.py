@@ -38,10 +38,10 @@ def _vocabulary(problem: Problem) -> dict[str, Node]:
 def parse_gradients(problem: Problem, typed: Any) -> dict[str, Node]:
     try:
         texts = values.pairs(values.formula, "a=error,b=error*size")(typed)
-    except values.Wanted as error:
+    except values.Wanted:
         raise InputError(
-            f"The gradient {str(typed)[:60]!r} is not understood. Give {error.args[0]}, or a Python function, "
-            "such as mycode.py:grad."
+            f"The gradient {str(typed)[:60]!r} is not understood. Give each weight a formula, as in "
+            "a=error,b=error*size, or a Python function, such as mycode.py:grad."
         ) from None
     if isinstance(typed, str) and len(texts) < len(values.split(typed)):
         raise InputError("The gradient gives two formulas for one weight. Remove one.")

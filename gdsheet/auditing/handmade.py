@@ -93,9 +93,10 @@ def audit_workbook(
     # A typed number cannot follow the weights, so it answers only for where they stand.
     typed = np.array([not text for text in nudged.formulas])
     nudged.gradients[1:, typed] = np.nan
-    rounding = np.where(typed, digits_of(nudged.gradients).radius(nudged.gradients), 0.0)
-    if any("ROUND" in text.upper() for text in nudged.formulas):
-        rounding = digits_of(nudged.gradients).radius(nudged.gradients)
+    rounding = np.zeros(nudged.gradients.shape)
+    if any(not text or "ROUND" in text.upper() for text in nudged.formulas):
+        # Each cell has digits of its own: one may be typed or rounded, and its neighbour in full.
+        rounding = np.column_stack([digits_of(column).radius(column) for column in nudged.gradients.T])
     count, rows, names = len(nudged.weights), _batch_size(book, loss), list(map(str, cells))
     evidence = Evidence(
         np.array([0] + [OFF_THE_RUN] * (count - 1)),
@@ -123,6 +124,7 @@ def audit_workbook(
         words,
         proof,
         (path,),
+        audited=path,
     )
 
 

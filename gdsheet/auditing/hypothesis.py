@@ -35,6 +35,7 @@ class Hypothesis:
     """What a fault changes: the `maths`, `then` its results, and the `update` that uses them.
 
     A `contrived` one is among so many that some would fit blurred numbers by chance. It has to fit sharply.
+    A `whole` one counts only if it explains every weight.
     """
 
     causes: tuple[Cause, ...]
@@ -43,6 +44,7 @@ class Hypothesis:
     update: Callable[[Update], Update] | None = None
     stages: tuple[Stage, ...] = STAGES
     contrived: bool = False
+    whole: bool = False
 
     def with_(self, other: Hypothesis) -> Hypothesis:
         """This fault and another that only changes results."""

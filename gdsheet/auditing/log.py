@@ -16,7 +16,8 @@ from ..words import Words
 from .ball import DOUBLE, SINGLE, Ball
 from .evidence import Evidence, Picks
 from .log_names import weight_columns
-from .precision import as_written, could_be_single
+from .log_start import with_first_step
+from .precision import as_written, could_be_single, digits_of
 
 _INFINITE = re.compile(r"[-+]?(inf|infinity)|-nan", re.IGNORECASE)
 _SINGLE_BOUND = 1e18  # the square of a larger float32 overflows
@@ -59,12 +60,15 @@ def read_log(problem: Problem, source: Any, words: Words) -> list[Evidence]:
                 reading = reading.noting(words("audit_note.overflow", step=steps[count]))
             readings.append(_with_known_state(problem, reading, words))
     if steps[0] == 1 and problem.optimizer.states:
-        # Counted from 0, the first update is missing and with it the state, unless the lesson supplies it.
-        stated = len(problem.settings.get("start", ())) == len(problem.weights) and rows is None
-        whole = [_from_start(problem, replace(evidence, picks=readings[0].picks)[:count])] if stated else []
-        readings = [each for each in readings if each.origin] + whole
-    if rows is None and problem.batches.seed is not None:
-        readings = [each.noting(words("audit_note.no_rows")) for each in readings]
+        # Counted from 0, the first update is missing and with it the state, unless the start can be found.
+        late = replace(evidence, picks=readings[0].picks)[:count]
+        whole = with_first_step(problem, late) if rows is None else []
+        doubts = () if whole else (words("audit_note.from_one"),)
+        readings = [replace(each, doubts=doubts) for each in readings if each.origin] + whole
+    if not problem.batches.whole and (rows is None or not any(table.texts(rows))):
+        if problem.batches.seed is not None:
+            return [each.noting(words("audit_note.no_rows")) for each in readings]
+        return [replace(each, doubts=(*each.doubts, words("audit_note.in_order"))) for each in readings]
     return readings
 
 
@@ -108,9 +112,12 @@ def _steps(table: Table, name: str) -> np.ndarray:
 def _weights(problem: Problem, values: np.ndarray, steps: np.ndarray) -> Ball:
     ball = as_written(values)
     stuck = len(steps) > 1 and (values == values[0]).all()
-    # Nobody rounds weights to whole numbers to log them, and a start at 0 or the lesson's own is exact.
-    if not (values % 1 > 0).any():
+    # Nobody rounds weights to whole numbers to log them, unless they are so large that the digits run out.
+    digits = digits_of(values).significant
+    run_out = digits >= 3 and not ((values != 0) & (np.abs(values) < 10.0 ** (digits - 1))).any()
+    if not (values % 1 > 0).any() and not run_out:
         return Ball.exact(values)
+    # A start at 0, or the lesson's own, is exact.
     stated = np.isin(problem.weights, list(problem.settings.get("start", ())))
     ball.radius[0, (stated & (values[0] == problem.start)) | (not values[0].any())] = 0.0
     if stuck:
@@ -177,13 +184,3 @@ def _with_known_state(problem: Problem, evidence: Evidence, words: Words) -> Evi
     following = evidence.following.where(known[:, None], Ball(np.nan, 0.0))
     note = words("audit_note.gaps", count=f"{(~known[:-1]).sum():,}")
     return replace(evidence, following=following).noting(note)
-
-
-def _from_start(problem: Problem, evidence: Evidence) -> Evidence:
-    """The evidence with the lesson's start put before it, as step 0."""
-    whole = evidence[np.append(0, np.arange(len(evidence)))]
-    whole.steps[0] = 0
-    whole.following[0], whole.weights[0] = evidence.weights[0], Ball.exact(problem.start)
-    whole.losses.value[0] = whole.gradients.value[0] = np.nan
-    whole.following.value[~np.logical_and.accumulate(whole.following.given)] = np.nan
-    return replace(whole, picks=Picks.of_lesson(problem, whole.steps))

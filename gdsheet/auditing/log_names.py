@@ -3,8 +3,9 @@
 import re
 from collections.abc import Collection
 
-from ..errors import InputError, suggest
+from ..errors import InputError, nearest, suggest
 from ..graph.layers import MATRIX
+from ..graph.node import ADD, SUBTRACT, walk
 from ..problem import Problem
 from ..problem.columns import unique
 from ..table import Table
@@ -23,14 +24,15 @@ def weight_columns(
     if None in own and any(name.endswith("]") for name in rest):
         own = list(_by_shape(table, problem, rest))
     slopes = [name and table.find(unique(f"grad_{name}", names)) for name in own]
-    known = {*own, *slopes, *others}
+    known = {*own, *slopes, *others, *(table.find(f"grad_{name}") for name in names)}
     for name in table.names:
         if name not in known:
             expected = ["step", *names, "loss", "rows", *(f"grad_{each}" for each in names)]
-            hint = suggest(name, [each for each in expected if not table.find(each)] or expected)
+            absent = [each for each in expected if not table.find(each)]
+            hint = suggest(name, absent) if None in own or nearest(name, absent) else ""
             raise InputError(
                 f"{table.source} has the unknown column '{name}'. A log has step, the lesson's weights and "
-                f"optionally loss, grad_<weight> and rows. Rename or remove it. {hint}"
+                f"optionally loss, grad_<weight> and rows. Rename or remove it. {hint}".rstrip()
             )
     if None in own:
         raise InputError(
@@ -49,7 +51,8 @@ def _by_shape(table: Table, problem: Problem, columns: list[str]) -> list[str]:
     shapes = {name: tuple(n + 1 for n in max(entries)) for name, entries in arrays.items()}
     layers = [(group.op is MATRIX, shape) for group, (_, shape) in problem.places.items()]
     if len(columns) == len(problem.weights) and (len(arrays) == 1 or not any(matrix for matrix, _ in layers)):
-        return columns
+        biases = [column for name in arrays if _is_bias(name) for column in arrays[name].values()]
+        return _biases_apart(problem, columns, biases)
     # Names settle what sizes cannot: a square matrix, or one weight beside one bias.
     waiting, matched = list(arrays), []
     for matrix, (units, inputs) in layers:
@@ -72,6 +75,17 @@ def _by_shape(table: Table, problem: Problem, columns: list[str]) -> list[str]:
             "Make model, hidden and features describe the network that was trained."
         )
     return matched
+
+
+def _biases_apart(problem: Problem, columns: list[str], biases: list[str]) -> list[str]:
+    """Their biases go to the weights that a formula only adds, wherever it writes them. All else is in order."""
+    nodes = walk([problem.model.row_loss], problem.model.groups)
+    others = {arg for node in nodes if node.op not in (ADD, SUBTRACT) for arg in node.args}
+    added = [group not in others for group in problem.model.groups]
+    if len(added) != len(columns) or sum(added) != len(biases):
+        return columns
+    rest, each_bias = (name for name in columns if name not in biases), iter(biases)
+    return [next(each_bias if is_added else rest) for is_added in added]
 
 
 def _is_bias(name: str) -> bool:

@@ -25,6 +25,8 @@ class Maths:
     rows     alters a batch, (..., columns, rows), before it is read
     data     multiplies the rows' part of the loss and gradient, and `penalty` the rest
     turns    for each weight, when it is updated; its gradient sees the new values of earlier turns
+    order    rearranges the rows' part of the gradient, before the penalty is added
+    late     each batch is read at the weights of the step before
     """
 
     problem: Problem
@@ -32,6 +34,8 @@ class Maths:
     data: Factor | None = None
     penalty: Factor | None = None
     turns: np.ndarray | None = None
+    order: np.ndarray | None = None
+    late: bool = False
 
 
 def updated(group: Node) -> Node:
@@ -63,20 +67,36 @@ def bind(problem: Problem, weights: Ball, matrix: np.ndarray, eps: float) -> dic
 
 def measure(maths: Maths, evidence: Evidence) -> tuple[Ball, Ball]:
     """Losses (points, 1) and gradients (points, weights), each with what their precision allows."""
+    if maths.late:
+        losses, gradients = _measure(maths, evidence, evidence.weights.map(lambda each: np.roll(each, 1, 0)))
+        losses[0] = gradients[0] = UNKNOWN
+        return losses, gradients
     if maths.turns is None:
         return _measure(maths, evidence, evidence.weights)
-    new = evidence.following.where(evidence.following.given, UNKNOWN)
+    new = _new_weights(maths.problem, evidence)
     losses, gradients = _measure(maths, evidence, evidence.weights)
     for turn in np.unique(maths.turns)[1:]:
         _, later = _measure(maths, evidence, new.where(maths.turns < turn, evidence.weights))
-        gradients = later.where(maths.turns == turn, gradients)
+        known = np.isfinite(new.radius[:, maths.turns < turn]).all(1, keepdims=True)
+        gradients = later.where(known, UNKNOWN).where(maths.turns == turn, gradients)
     return losses, gradients
+
+
+def _new_weights(problem: Problem, evidence: Evidence) -> Ball:
+    """Their weights after each point. Where those are not given, plain descent follows from their gradients."""
+    new, settings = evidence.following, problem.settings
+    if problem.optimizer.name == "gd" and "rate" in settings and not settings.get("weight_decay"):
+        rates = problem.rates(settings["rate"], np.maximum(evidence.steps - evidence.origin, 0))
+        move = (evidence.gradients * -rates[:, None]).where(problem.free, Ball(0.0, 0.0))
+        rounding = Ball(0.0, evidence.eps * (np.abs(evidence.weights.value) + np.abs(move.value)))
+        new = new.where(new.given, evidence.weights + move + rounding)
+    return new.where(new.given, UNKNOWN)
 
 
 def _measure(maths: Maths, evidence: Evidence, weights: Ball) -> tuple[Ball, Ball]:
     problem, eps, count = maths.problem, evidence.eps, len(evidence)
     losses, gradients = Ball.missing(count, 1), Ball.missing(*weights.value.shape)
-    new = evidence.following.where(evidence.following.given, UNKNOWN)
+    new = _new_weights(problem, evidence)
     for points, rows in evidence.picks.alike(_CHUNK // widest(problem)):
         matrix = problem.matrix[:, rows].swapaxes(0, 1)
         matrix = maths.rows(matrix) if maths.rows else matrix
@@ -94,6 +114,8 @@ def _measure(maths: Maths, evidence: Evidence, weights: Ball) -> tuple[Ball, Bal
     sizes = evidence.picks.sizes[:, None] * 1.0
     if maths.data:
         losses, gradients = losses * maths.data(sizes), gradients * maths.data(sizes)
+    if maths.order is not None:
+        gradients = gradients[:, maths.order]
     if problem.penalty is not ZERO:
         given = setting_balls(problem.numbers, eps) | {WEIGHT: weights}
         share = sizes / problem.batches.count if problem.model.loss.summed else 1.0

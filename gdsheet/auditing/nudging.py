@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..check import Cell, Workbook, recalculate_many
-from ..check.workbook import within
+from ..check import Cell, CellError, Workbook, recalculate_many
+from ..check.workbook import Formula, within
 from ..errors import InputError
-from ..sheets.model import Area
+from ..sheets.model import Area, column_letters
 from .ball import DOUBLE, Ball
 from .precision import digits_of
 
@@ -86,8 +86,31 @@ def _values(
     return np.array(found).reshape(*points.shape[:-1], len(wanted))
 
 
-def _start(book: Workbook, cells: list[Cell], others: list[Cell], engine: str) -> np.ndarray:
+def _with_arrays(book: Workbook, engine: str) -> tuple[Workbook, Workbook]:
+    """The workbook as the engine can work it out, and what it then gives.
+
+    IronCalc applies a function to a range inside SUMPRODUCT, as in SUMPRODUCT(ABS(D5:D14)), only in an array
+    formula. So those that fail are entered as one, which to a spreadsheet is the same.
+    """
     (fresh,) = recalculate_many([(book, None)], engine)
+    sheets = {}
+    for title, sheet in book.sheets.items() if engine == "ironcalc" else ():
+        arrays = {
+            at: Formula(formula.at(at), at, "array", f"{column_letters(at[1])}{at[0]}")
+            for at, formula in sheet.formulas.items()
+            if "SUMPRODUCT(" in formula.text.upper()
+            and formula.kind != "array"
+            and isinstance(fresh[Cell(title, *at)], CellError)
+        }
+        if arrays:
+            sheets[title] = replace(sheet, formulas={**sheet.formulas, **arrays})
+    if not sheets:
+        return book, fresh
+    book = Workbook({**book.sheets, **sheets}, book.names)
+    return book, recalculate_many([(book, None)], engine)[0]
+
+
+def _start(book: Workbook, fresh: Workbook, cells: list[Cell], others: list[Cell]) -> np.ndarray:
     for cell in (*cells, *others):
         if np.isnan(_number(fresh, cell)):
             held = "is empty" if fresh[cell] is None else f"gives {str(fresh[cell])[:40]!r}"
@@ -100,7 +123,8 @@ def nudge_weights(
     book: Workbook, cells: list[Cell], loss: Cell, gradients: list[Cell], engine: str
 ) -> Nudged:
     wanted, texts = [loss, *gradients], [book.formula(cell) or "" for cell in gradients]
-    start = _start(book, cells, wanted, engine)
+    book, fresh = _with_arrays(book, engine)
+    start = _start(book, fresh, cells, wanted)
     # A slip can hide at round weights, such as 0 and 1.
     jumps = np.random.default_rng(0).normal(size=(_OTHER_POINTS, len(cells))) * np.where(start, start, 1) / 4
     weights = np.vstack([start, start + jumps])

@@ -50,6 +50,12 @@ def digits_of(values: np.ndarray) -> Digits:
     return Digits(max(decimals, 0), significant)
 
 
+def _printed_singles(sample: np.ndarray) -> bool:
+    """Whether these are float32s as NumPy and pandas print them: each with no more digits than it needs."""
+    with np.errstate(all="ignore"):
+        return all(float(str(np.float32(number))) == number for number in sample)
+
+
 def as_written(columns: np.ndarray) -> Ball:
     """(rows, columns) of one kind of number, each with the error that writing it down may have made."""
     samples = [_sample(column) for column in columns.T]
@@ -57,4 +63,7 @@ def as_written(columns: np.ndarray) -> Ball:
     radius = np.empty(columns.shape)
     for i, sample in enumerate(samples):
         radius[:, i] = (digits_of(sample) if len(sample) >= _TELLING else pooled).radius(columns[:, i])
+        if _printed_singles(sample):
+            gap = np.spacing(np.abs(columns[:, i]).astype(np.float32)).astype(float)
+            radius[:, i] = np.fmax(radius[:, i], _HALF * gap)
     return Ball(columns, radius)

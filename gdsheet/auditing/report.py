@@ -8,6 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..errors import InputError
+from ..files import is_among
 from ..run import plain
 from ..words import Words
 from .evidence import STAGES, Stage
@@ -62,6 +64,7 @@ class Report:
     """`findings` has each stage that failed, the earliest first; `checked` counts each stage's steps or points.
 
     `explanations` say why a right run diverges. `inputs` are files that the workbook must not replace.
+    `audited` is their own spreadsheet, which it must not replace even by force.
     """
 
     title: str
@@ -73,6 +76,7 @@ class Report:
     describe: Callable[[Report], Book]
     inputs: tuple[Path, ...] = ()
     explanations: tuple[str, ...] = field(default=())
+    audited: Path | None = None
 
     @property
     def ok(self) -> bool:
@@ -168,9 +172,17 @@ class Report:
         """Write the workbook. Without `force`, never over an input or a workbook that was edited since."""
         from .. import xlsx
 
+        spare(self.audited, path)
         xlsx.check_output(path, force=force, inputs=self.inputs)
         xlsx.write(self.book(), path, force=force, inputs=self.inputs)
         return Path(path)
+
+
+def spare(audited: Path | None, output: str | PathLike[str]) -> None:
+    if audited and is_among(output, [audited]):
+        raise InputError(
+            f"{output} is the workbook under audit, which is never changed. Choose another name."
+        )
 
 
 def listed(names: list[str]) -> str:

@@ -27,7 +27,8 @@ _USUAL_RATE = 0.01
 class Update:
     """How weights move. A `rate` of None is to be read from the evidence.
 
-    `delay` shifts the schedule. `land` alters the moves, given the weights that they start from.
+    `delay` shifts the schedule. `land` alters the moves, given the weights that they start from. With
+    `wandering`, each step has a rate of its own, read from the evidence.
     """
 
     problem: Problem
@@ -35,6 +36,7 @@ class Update:
     rate: Ball | None
     delay: int = 0
     land: Callable[[Ball, Ball], Ball] | None = None
+    wandering: bool = False
 
 
 def _accumulate(factor: float, pushes: np.ndarray, before: np.ndarray) -> np.ndarray:
@@ -79,8 +81,18 @@ def moves(update: Update, evidence: Evidence, gradients: Ball, state: State) -> 
     doubt = evidence.eps + (rate.radius / rate.value if rate.value else 0.0)
     found = unit * rates
     found = Ball(found.value, found.radius * (1 + doubt) + doubt * np.abs(found.value) + rounding)
+    found = _stretched(found, evidence.moves) if update.wandering else found
     found = update.land(evidence.weights, found) if update.land else found
     return Ball(found.value, np.where(np.isnan(found.radius), np.inf, found.radius)), rate
+
+
+def _stretched(expected: Ball, seen: Ball) -> Ball:
+    """Each step's moves, scaled so that the one least blurred is as long as theirs."""
+    blur = (expected.radius + seen.radius) / np.abs(expected.value)
+    best = np.arange(len(blur)), np.where(np.isnan(blur), np.inf, blur).argmin(1)
+    factor = np.abs(seen.value / expected.value)[best]
+    doubt = (seen.radius[best] + factor * expected.radius[best]) / np.abs(expected.value[best])
+    return expected * factor[:, None] + Ball(0.0, doubt[:, None] * (np.abs(expected.value) + expected.radius))
 
 
 def _read_rate(evidence: Evidence, unit: Ball, rounding: np.ndarray) -> Ball:

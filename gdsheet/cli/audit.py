@@ -51,6 +51,7 @@ def audit(
       gdsheet audit --workbook mine.xlsx --weight-cells B1:B2 --loss-cell E15 --gradient-cells F15:G15
     """
     from .. import auditing
+    from ..auditing.report import spare
     from ..errors import InputError
     from ..xlsx import check_output
 
@@ -58,6 +59,7 @@ def audit(
         if open_it and output is None:
             raise InputError("--open needs a workbook to open. Add -o audit.xlsx.")
         if output:
+            spare(workbook, output)
             check_output(output, force=force, inputs=[path for path in (log, workbook) if path])
         report = auditing.audit(
             source,
