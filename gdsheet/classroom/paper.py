@@ -17,24 +17,27 @@ _SHAPES = {"a4": 1.37, "letter": 1.24}
 _WIDEST = 1130  # points; a wider sheet would print below 5-point type
 _FOLDED_FROM = 950  # below 6-point type, long headings take several lines so that columns can be narrower
 _COMFORTABLE = 800  # down to 7-point type, the first page shrinks to hold the introduction as well
-_LINE = 14  # characters of a heading that make a column no wider than its numbers do
+_LINES = {"header": 14, "maths": 20}  # characters that make a column little wider than its numbers do
 
 
-def _folded(word: re.Match[str]) -> str:
-    """A long name or product, broken after a sign."""
-    lines = [""]
-    for piece in re.split(r"(?<=[_·/])", word[0]):
-        if len(lines[-1]) > 3 and len(lines[-1] + piece) > _LINE:
-            lines.append("")
-        lines[-1] += piece
-    return "\n".join(lines)
+def _folded(text: str | None, most: int) -> str | None:
+    """With each long name or product broken after a sign."""
+
+    def fold(word: re.Match[str]) -> str:
+        lines = [""]
+        for piece in re.split(r"(?<=[_·/])", word[0]):
+            if len(lines[-1]) > 3 and len(lines[-1] + piece) > most:
+                lines.append("")
+            lines[-1] += piece
+        return "\n".join(lines)
+
+    return text and re.sub(r"\S+", fold, text)
 
 
 def _fold_headings(sheet: Sheet) -> None:
-    fold = np.vectorize(lambda text: text and re.sub(r"\S+", _folded, text), [object])
     for strip, cells in enumerate(sheet.cells):
-        if cells.style.role in ("header", "maths"):
-            sheet.cells[strip] = replace(cells, values=fold(cells.values))
+        if most := _LINES.get(cells.style.role):
+            sheet.cells[strip] = replace(cells, values=np.vectorize(_folded, [object])(cells.values, most))
 
 
 def _measured(sheet: Sheet) -> tuple[Grid, float]:
