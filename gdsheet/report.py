@@ -32,6 +32,8 @@ def _assignments(values: Mapping[str, Any]) -> str:
 
 def _stop(run: Run) -> str:
     steps, history = f"{run.steps:,} step{'s' * (run.steps != 1)}", run.history
+    if run.steps and not history.at(np.array([0]))[1].any() and run.loss == run.start_loss:
+        return f"{run.status} after {steps}: the gradient is 0 at the start, so nothing moved. Try another --start."
     if run.status == "converged":
         return f"converged after {steps}: the loss held still for {WINDOW} epochs"
     if run.status == "diverged":
@@ -47,7 +49,10 @@ def _stop(run: Run) -> str:
             else "No lower rate helped; check the model and start."
         )
         return f"diverged from step {history.turning_step:,}; after {steps} {end}. {remedy}"
-    if history.length.tolerance is None:
+    if history.lower is not None:
+        stall = f"the loss has stalled, though it can go as low as {short(history.lower)}"
+        found, remedy = f"finished after {steps}; {stall}", f". {_slow_remedy(run)}"
+    elif history.length.tolerance is None:
         found, remedy = f"finished the {steps} asked for", ""
     else:
         found, remedy = f"finished after {steps}; the loss had not settled", f". {_slow_remedy(run)}"
@@ -58,13 +63,20 @@ def _stop(run: Run) -> str:
 
 def _slow_remedy(run: Run) -> str:
     problem = run.problem
-    if not problem.batches.whole or problem.optimizer.name == "sign" or problem.model.loss.name == "mae":
+    if run.history.lower is not None and problem.schedule:
+        return "The schedule may shrink the rate too soon."
+    if run.history.lower is not None and problem.numbers.get("weight_decay"):
+        return "Weight decay holds the weights back; try --weight-decay 0, or --scale-target."
+    if run.history.lower is None and (np.diff(run.history.losses[-WINDOW:]) > 0).any():
         return 'Steps of a fixed size jitter near the bottom; a --schedule such as "rate/(1 + epoch/10)" calms them.'
     ideas = ["--scale zscore"] * (problem.has_data and not problem.data.scaled)
+    ideas += ["a --start near the answer"] * (
+        problem.model.kind == "formula" and not lines_of(problem) and run.history.lower is None
+    )
     ideas += ["--optimizer adam"] * (problem.optimizer.name == "gd") + [
         "--l2 0.01"
     ] * problem.model.loss.classifies
-    return f"To go further, try {' or '.join([*ideas, 'a larger --max-steps'])}."
+    return f"To go further, try {' or '.join([*ideas, 'a larger --max-steps' if run.history.lower is None else 'another --start'])}."
 
 
 def _fitted(run: Run) -> str | None:
@@ -87,7 +99,9 @@ def _fitted(run: Run) -> str | None:
 def _scores(scores: Mapping[str, Any]) -> str:
     if "accuracy" in scores:
         return f"accuracy {scores['accuracy']:.1%}"
-    return f"RMSE {short(scores['rmse'])}, R² {scores['r2']:.4g}"
+    if "targets" in scores:
+        return "; ".join(f"{name} {_scores(each)}" for name, each in scores["targets"].items())
+    return f"RMSE {short(scores['rmse'])}" + f", R² {scores['r2']:.4g}" * bool(np.isfinite(scores["r2"]))
 
 
 def facts(run: Run) -> dict[str, str]:
@@ -115,8 +129,9 @@ def facts(run: Run) -> dict[str, str]:
         if scores and rows:
             found[label] = f"{len(rows):,} row{'s' * (len(rows) != 1)} of {rows.source}: {_scores(scores)}"
     if run.folds:
-        keys: list[str] = [key for key in ("accuracy", "rmse", "r2") if key in run.folds[0]]
+        keys: list[str] = [key for key in ("accuracy", "mse", "r2") if key in run.folds[0]]
         means = {key: sum(fold[key] for fold in run.folds) / len(run.folds) for key in keys}
+        means["rmse"] = means.get("mse", 0) ** 0.5
         found["Folds"] = f"mean of {len(run.folds)}: {_scores(means)}"
     gaps = [
         f"{len(rows.left_out):,} incomplete in {rows.source} (line {listed([str(line) for line, _ in rows.left_out])})"

@@ -81,7 +81,11 @@ class Run:
 
     @property
     def title(self) -> str:
-        return str(self.problem.settings.get("title", self.lesson.name))
+        return str(
+            self.problem.settings.get(
+                "title", self.lesson.name if self.lesson.files else self.words("overview.untitled")
+            )
+        )
 
     @property
     def status(self) -> str:

@@ -98,6 +98,14 @@ def test_text_features_become_columns_of_0_and_1():
     assert trace(data, model="a*colour_red").weights == {"a": pytest.approx(5, abs=1e-3)}
 
 
+def test_one_hot_targets_are_classes():
+    data = {"x": DATA["x"]} | {
+        name: [float(c == name) for c in DATA["colour"]] for name in ("red", "green", "blue")
+    }
+    run = trace(data, model="mlp", target="red,green,blue", steps=0)
+    assert (run.problem.model.loss.name, run.train["classes"]) == ("cross-entropy", ["red", "green", "blue"])
+
+
 def test_a_text_target_gets_a_classifier():
     run = trace({"x": [1.0, 2, 3, 7, 8, 9], "pet": ["cat"] * 3 + ["dog"] * 3}, steps=100)
     assert (run.problem.model.kind, run.train["accuracy"]) == ("logistic", 1)

@@ -4,6 +4,7 @@ from lessons import random_table
 
 import gdsheet
 from gdsheet import InputError, trace
+from gdsheet.check import recalculate
 
 DATA = random_table(2, 23)
 
@@ -80,8 +81,39 @@ def test_bouncing_between_equal_losses_is_not_convergence():
     assert trace(objective="x^2", start={"x": 1}, rate=1, max_steps=50).status == "finished"
 
 
+YEARS = {"year": np.arange(1950.0, 1970), "y": 3 * np.arange(20.0) + DATA["x"][:20]}
+
+
+@pytest.mark.parametrize(
+    ("source", "settings"),
+    [
+        (YEARS, {"model": "a + b*year"}),
+        (YEARS, {"scale": "none", "batch": 10, "rate": 1e-8}),
+        (
+            {"t": np.arange(0.0, 380, 20), "y": np.exp(np.arange(19) / 3)},
+            {"model": "a*exp(b*t)", "start": "a=1,b=0.2"},
+        ),
+        (
+            None,
+            {"objective": "(x - 3)^2", "start": "x=0", "rate": 0.01, "schedule": "rate*0.5^floor(step/10)"},
+        ),
+    ],
+)
+def test_a_plateau_is_not_convergence(tmp_path, source, settings):
+    run = trace(source, max_steps=600, **settings)
+    assert (run.status, run.steps) == ("finished", 600)
+    assert run.history.lower < 0.8 * run.loss
+    assert recalculate(run.save(tmp_path / "run.xlsx"))["status"].startswith(("Stalled", "Finished"))
+
+
 def test_a_start_at_the_bottom_has_converged():
-    assert trace(objective="x^2", start={"x": 0}).status == "converged"
+    run = trace(objective="x^2", start={"x": 0})
+    assert (run.status, run.rate) == ("converged", 0.01)
+
+
+def test_a_local_minimum_is_convergence():
+    run = trace(objective="x^4 - 2*x^2 + 0.5*x", start={"x": 2}, rate=0.01)
+    assert run.status == "converged" and run.weights["x"] > 0
 
 
 def test_a_diverging_run_says_from_where_and_what_would_work():

@@ -99,3 +99,9 @@ def least_squares(problem: Problem, lines: list[Line]) -> dict[str, float] | Non
             return None
         found |= dict(zip(line.terms, (solution / sizes).tolist(), strict=True))
     return {name: found[name] for name in problem.weights} if lines else None
+
+
+def aims_at_least_squares(problem: Problem) -> bool:
+    """Whether descent is heading for that answer, and not for one that a penalty or another loss moves."""
+    pulled = any(problem.numbers.get(name) for name in ("l1", "l2", "weight_decay"))
+    return problem.model.loss.is_squared and bool(problem.free.all()) and not pulled

@@ -100,6 +100,10 @@ class Loss:
     summed: bool = False
     classifies: bool = False
 
+    @property
+    def is_squared(self) -> bool:
+        return self.name.endswith(("sse", "mse"))
+
 
 LOSSES = {
     loss.name: loss

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..errors import InputError
 from ..table import Table
 from .columns import Columns, behind, label_text
@@ -48,7 +50,11 @@ def choose_loss(settings: Mapping[str, Any], kind: str, columns: Columns, names:
     if kind == "mlp" and len(names) == 1 and columns.is_text(names[0]):
         kind = "logistic" if len(columns.classes(names[0])) == 2 else "softmax"
     elif kind == "mlp" and is_zeros_and_ones(columns, names):
-        kind = "logistic"
+        one_hot = (
+            len(names) > 1
+            and (np.sum([columns.read[name] for name in names], 0)[columns.complete] == 1).all()
+        )
+        kind = "softmax" if one_hot else "logistic"
     elif kind == "formula" and len(settings["model"]) > len(names) and columns.is_text(names[0]):
         kind = "softmax"
     return LOSSES[{"logistic": "log-loss", "softmax": "cross-entropy"}.get(kind, "half-sse")]
@@ -85,7 +91,7 @@ def encode_inputs(columns: Columns, features: Sequence[str], targets: Sequence[s
     inputs, table = [each for name in features for each in columns.as_numbers(name)], columns.table
     if both := sorted(behind(inputs, columns.derived).intersection(targets)):
         raise InputError(
-            f"'{both[0]}' is both an input and the target. Name the column to predict with target."
+            f"'{both[0]}' is both an input and the target. Name another with target, or copy the column in the file."
         )
     if not inputs:
         hint = f"Its columns are {', '.join(table.names[:12])}, and the target is '{targets[0]}'."

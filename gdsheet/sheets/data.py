@@ -15,7 +15,7 @@ from .draft import TOP, Draft
 from .functions import COUNT
 from .model import Allowed, Role
 from .naming import cell_name, maths, meaning
-from .page import Columns, Content
+from .page import Columns, Content, Page
 from .refs import Ref, across, rectangle
 
 _SHORT_SUM = 8  # with more inputs they are put side by side, so that a weighted sum can be one SUMPRODUCT
@@ -28,6 +28,13 @@ def unit_of(draft: Draft, name: str) -> str:
 
 def with_unit(draft: Draft, name: str) -> str:
     return f"{name} ({unit})" if (unit := unit_of(draft, name)) else name
+
+
+def allow(draft: Draft, page: Page, cells: Ref, name: str) -> None:
+    """Let a column's cells take numbers only, or its own categories."""
+    choices = draft.choices(name).area if name in draft.problem.data.levels else None
+    message = draft.words("input.choice" if choices else "input.data")
+    page.sheet.allowed.append(Allowed(cells.area, message, choices=choices))
 
 
 class Examples:
@@ -56,8 +63,7 @@ class Examples:
             )
         self.read({name: rows.values[name][:count] for name in self.data.read}, "input", self.data.columns)
         for name in self.data.read:
-            if name not in self.data.levels:
-                table.page.sheet.allowed.append(Allowed(self.cells[raw(name)].area, words("input.data")))
+            allow(draft, table.page, self.cells[raw(name)], name)
         for name in (*self.data.read, *self.data.derived):
             if raw(name) in self.cells and name not in self.data.levels:
                 draft.watched.append((f"{watch}: {name}", self.cells[raw(name)], numbers))

@@ -47,6 +47,7 @@ class Draft:
     watched: list[tuple[str, Ref, Ref | None]] = field(default_factory=list)
     is_watched: bool = False  # something reads `changed`
     has_record: bool = False  # an edit would leave numbers out of date
+    _choices: dict[str, Ref] = field(default_factory=dict)
     gaps: Node | None = None  # whether a data cell has been emptied, or typed over with text
 
     @property
@@ -93,6 +94,13 @@ class Draft:
         """A cell that is 0 while the inputs are as they were recorded. `staleness.lay_watch` writes it."""
         self.is_watched, self.has_record = True, self.has_record or not self.plan.live
         return self._workings.reserve(BANNER_ROW, 4, 0.0)
+
+    def choices(self, name: str) -> Ref:
+        """A text column's categories, listed once on Workings for its cells to be chosen from."""
+        if name not in self._choices:
+            labels = list(self.problem.data.levels[name])
+            self._choices[name] = self.workings(name, len(labels)).add(name, "", labels, "label")
+        return self._choices[name]
 
     def recorded(self, header: str, values: np.ndarray) -> Node:
         """Keep numbers on Workings. The formula returned shows them, or #N/A once an edit has outdated them."""

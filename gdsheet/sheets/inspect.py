@@ -83,7 +83,7 @@ class Inspect:
         """For a plain squared error, the derivative as it is done at school."""
         problem, words = self.draft.problem, self.draft.words
         name, unrolled = problem.model.loss.name, problem.unrolled
-        if not name.endswith(("sse", "mse")) or unrolled.backward or len(unrolled.errors) != 1:
+        if not problem.model.loss.is_squared or unrolled.backward or len(unrolled.errors) != 1:
             return ""
         slope = "2·" * (not name.startswith("half")) + words("cell.error")
         found = words("inspect.two_squared", loss=loss_maths(problem, words), slope=slope)

@@ -2,7 +2,7 @@
 
 from ..graph.node import Node, substitute
 from ..problem.formulas import weight
-from ..problem.linear import in_original_units, lines_of, original_weights
+from ..problem.linear import aims_at_least_squares, in_original_units, lines_of, original_weights
 from .draft import Draft
 from .exact import can_spell, least_squares_cells, spelled_out
 from .inputs import lay_inputs, lay_starts
@@ -95,9 +95,8 @@ class Overview:
         columns = {words("common.final"): final}
         if exact := least_squares_cells(draft, self.lines):
             contents, values, live = exact
-            place = table.head(
-                words("overview.least_squares"), words("overview.exact") if live else words("common.recorded")
-            )
+            note = "overview.exact" if aims_at_least_squares(draft.problem) else "overview.plain"
+            place = table.head(words("overview.least_squares"), words(note if live else "common.recorded"))
             role: Role = "result" if live else "recorded"
             rows = enumerate(zip(contents, values, strict=True), table.first)
             cells = [

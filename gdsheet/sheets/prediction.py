@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from ..graph.node import Node
-from .data import Examples, with_unit
+from .data import Examples, allow, with_unit
 from .functions import index
-from .model import Allowed
 from .panel import SPAN, Panel
 from .refs import Ref
 
@@ -32,22 +31,20 @@ class Predictions:
         chances = [words("overview.chance", name=name) for name in data.classes[-len(data.targets) :]]
         return [*chances, words("data.picked")]
 
-    def _list(self, header: str, items: Sequence[str]) -> Ref:
-        return self.draft.workings(header, len(items)).add(header, "", list(items), "label")
-
     def _inputs(self, offset: int, name: str) -> list[Node]:
         given = zip(self.places, self.rows.values[name], strict=True)
         cells = [self.page.put(top + offset, column, value, "input") for (top, column), value in given]
         self.draft.define(f"predict_{name}", cells[0][0])
-        if name in self.data.levels:
-            choices, message = self._list(name, self.data.levels[name]).area, self.draft.words("input.choice")
-            self.page.sheet.allowed += [Allowed(cell.area, message, choices=choices) for cell in cells]
+        for cell in cells if name in self.data.levels else ():
+            allow(self.draft, self.page, cell, name)
         return [*cells]
 
     def lay(self, weights: Sequence[Ref]) -> None:
         draft, words, page, data = self.draft, self.draft.words, self.page, self.data
         typed = {name: self._inputs(offset, name) for offset, name in enumerate(self.asked)}
-        classes = self._list(words("data.picked"), data.classes) if data.classes else None
+        classes, header = None, words("data.picked")
+        if data.classes:
+            classes = draft.workings(header, len(data.classes)).add(header, "", list(data.classes), "label")
         examples = Examples(draft, draft.workings(words("overview.predict"), len(self.rows)))
         examples.read(typed, "data", data.inputs)
         examples.scale(data.inputs)

@@ -16,10 +16,11 @@ def live_status(draft: Draft, run: RunTable) -> Node:
     steps = f"{history.steps:,}"
     said = {
         key: text(words(f"verdict.{key}", steps=steps, window=WINDOW))
-        for key in ("converged", "finished", "exact", "diverged", "unknown", "undefined")
+        for key in ("converged", "finished", "exact", "diverged", "stalled", "unknown", "undefined")
     }
     exact = history.length.tolerance is None
-    as_traced = said["exact" if exact and history.status == "finished" else history.status]
+    at_the_end = "exact" if exact else "finished" if history.lower is None else "stalled"
+    as_traced = said[at_the_end if history.status == "finished" else history.status]
     if not run.whole_is_live:
         return choose(equal(draft.changed, 0), as_traced, said["unknown"])
     verdict = said["exact" if exact else "finished"]
@@ -30,9 +31,9 @@ def live_status(draft: Draft, run: RunTable) -> Node:
             across([cells[int(k)] for cells in run.weights]) for k in run.marks[[0, -2, -1]]
         )
         still = at_rest(origin, before, now, tolerance)
-        verdict = choose(
-            all_of(calm, still, below(0, draft.cells[setting("rate")])), said["converged"], verdict
-        )
+        # Formulas cannot tell a plateau from the bottom, so a run that met one never claims the bottom.
+        level = said["converged" if history.lower is None else "stalled"]
+        verdict = choose(all_of(calm, still, below(0, draft.cells[setting("rate")])), level, verdict)
     verdict = choose(
         is_error(whole[-1]),
         said["diverged"],

@@ -69,6 +69,8 @@ def loss_in_words(problem: Problem, words: Words) -> str:
 def update_in_words(problem: Problem, words: Words) -> str:
     batches, optimizer = problem.batches, problem.optimizer
     parts = [f"{optimizer.name}: {words('cell.new_weight')} = {maths(optimizer.new_weight, words)}."]
+    if frozen := [name for name, free in zip(problem.weights, problem.free, strict=True) if not free]:
+        parts.append(words("summary.frozen", weights=listed(frozen)))
     if problem.schedule:
         parts.append(words("summary.schedule", schedule=maths(problem.schedule, words)))
     if problem.has_data:

@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..lesson.values import BOUND
 from ..problem import Problem
 from .kernel import Kernel
+from .plateau import Plateau
 from .stopping import WINDOW, Length, converged_at, is_far_above
 
 Progress = Callable[[int, int], None]
@@ -25,7 +26,7 @@ class History:
 
     `trail` has the kernel's state at each step. `marks` are the steps at which the whole loss is known (each
     epoch's start, and the end), with `losses`. `broke` says that the next step would have passed the bound
-    or been undefined.
+    or been undefined. `lower` is a loss known to be within reach of a run that stalled above it.
     """
 
     problem: Problem
@@ -37,6 +38,7 @@ class History:
     losses: np.ndarray
     status: Status
     broke: bool
+    lower: float | None = None
 
     @property
     def steps(self) -> int:
@@ -102,6 +104,8 @@ class _Watch:
         self.losses = [np.empty(0)]
         self.start = np.empty(0)
         self.recent = np.empty((0, len(problem.weights) + 1))
+        self.converged = False
+        self.plateau: Plateau | None = None
 
     def first_stop(self, weights: np.ndarray, losses: np.ndarray) -> int | None:
         """Take in some more epochs. Returns the place of the first at which the run is over."""
@@ -115,7 +119,13 @@ class _Watch:
             stops |= is_far_above(self.start[-1], losses, _HOPELESS)
         if self.tolerance is not None:
             self.recent = np.concatenate([self.recent[-WINDOW:], np.column_stack([weights, losses])])
-            stops |= converged_at(self.start, self.recent, self.tolerance)[-len(losses) :]
+            for place in np.flatnonzero(
+                converged_at(self.start, self.recent, self.tolerance)[-len(losses) :]
+            ):
+                self.plateau = self.plateau or Plateau(self.problem, self.start[-1], self.tolerance)
+                if not stops[:place].any() and not self.plateau.holds(weights[place], losses[place]):
+                    self.converged = True
+                    return int(place)
         return int(stops.argmax()) if stops.any() else None
 
 
@@ -152,8 +162,9 @@ def descend(
         done += len(record) if stop is None else int(starts[stop])
         if progress:
             progress(done, length.steps)
-    trail, losses = np.concatenate(states)[: done + 1], np.concatenate(watch.losses)
-    return _finish(kernel, rate, length, trail, np.concatenate(kept), losses, broke)
+    return _finish(
+        kernel, rate, length, np.concatenate(states)[: done + 1], np.concatenate(kept), watch, broke
+    )
 
 
 def _finish(
@@ -162,7 +173,7 @@ def _finish(
     length: Length,
     trail: np.ndarray,
     kept: np.ndarray,
-    losses: np.ndarray,
+    watch: _Watch,
     broke: bool,
 ) -> History:
     """End on a step at which every number is still fit to show, and judge the run."""
@@ -185,14 +196,25 @@ def _finish(
         )
         final, broke = results(steps), True
     marks = np.append(np.arange(0, steps, per_epoch), steps)
-    known = steps % per_epoch == 0 and len(losses) >= len(marks)
-    losses = losses[: len(marks)] if known else np.append(losses[: len(marks) - 1], final[0])
-    status: Status = "finished"
+    losses = np.concatenate(watch.losses)
+    if steps % per_epoch or len(losses) < len(marks):
+        losses = np.append(losses[: len(marks) - 1], final[0])
+        watch.first_stop(trail[steps : steps + 1, : len(problem.weights)], losses[-1:])
+    losses = losses[: len(marks)]
+    status: Status = "converged" if watch.converged else "finished"
     if broke or is_far_above(losses[0], losses[-1]):
         status = "diverged"
-    elif length.tolerance is not None:
-        ends = np.column_stack([trail[marks[-WINDOW - 1 :], : len(problem.weights)], losses[-WINDOW - 1 :]])
-        if converged_at(np.append(problem.start, losses[0]), ends, length.tolerance)[-1]:
-            status = "converged"
+    lower = watch.plateau.lower if watch.plateau and status == "finished" else np.inf
     gradients = np.concatenate([kept[:steps], final[1][None]]) if kernel.keeps_gradients else None
-    return History(problem, rate, length, trail[: steps + 1], gradients, marks, losses, status, broke)
+    return History(
+        problem,
+        rate,
+        length,
+        trail[: steps + 1],
+        gradients,
+        marks,
+        losses,
+        status,
+        broke,
+        lower if lower < np.inf else None,
+    )

@@ -10,6 +10,7 @@ from .kernel import Kernel
 from .stopping import Length, is_far_above, length_of
 
 _RETRIES = 5
+_ANY_RATE = 0.01
 
 
 def _rung(index: int) -> float:
@@ -34,10 +35,12 @@ def _steady(history: History) -> bool:
     return _descended(history) and last - best <= max(1e-3 * abs(best), 1e-6 * (start - best))
 
 
-def _first_guess(problem: Problem) -> int:
-    """A rung well above the rate at which one step would use up the whole loss."""
+def _first_guess(problem: Problem) -> int | None:
+    """A rung well above the rate at which one step would use up the whole loss. None on level ground."""
     loss, gradient = problem.on_batches(problem.start[None])
     slopes = np.abs(gradient[0][problem.free])
+    if not slopes.any():
+        return None
     follows_gradient = problem.optimizer.name in ("gd", "momentum", "nesterov")
     with np.errstate(all="ignore"):
         guess = (abs(loss[0]) or 1.0) / (slopes @ slopes if follows_gradient else slopes.sum())
@@ -70,17 +73,14 @@ def find_rate(kernel: Kernel, length: Length) -> float:
             tried[index] = (True, math.inf) if fails else (rose, round(late / (abs(losses[0]) or 1.0), 12))
         return tried[index]
 
-    top = best = _first_guess(problem)
+    if (top := _first_guess(problem)) is None:
+        return _ANY_RATE
+    best = top
     for index in range(top - 3, top - 120, -3):
         if result(index) <= result(best):
             best = index
         elif not result(best)[0] and index <= best - (6 if cheap else 3) and index <= top - 9:
             break
-        if best == index and result(index) == result(index + 3) == (
-            False,
-            math.copysign(1, result(index)[1]),
-        ):
-            return 0.01  # the start is already a resting point
     return _rung(min(range(best - 2, best + 3), key=result))
 
 

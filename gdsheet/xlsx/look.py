@@ -100,7 +100,8 @@ class Styles:
 def toned(tone: Tone) -> DifferentialStyle:
     """The style of a highlight."""
     colour, fill = _TONES[tone]
-    return DifferentialStyle(font=Font(color=f"FF{colour}"), fill=_fill(fill))
+    font = Font(color=f"FF{colour}", b=tone == "bad" or None, i=tone == "bad" or None)  # for greyscale
+    return DifferentialStyle(font=font, fill=_fill(fill))
 
 
 @cache
