@@ -1,4 +1,4 @@
-"""Regenerates the gallery's pictures: python docs/make_pictures.py [TEMPLATE ...]
+"""Regenerates the manual's pictures, or just some of the gallery's: python docs/make_pictures.py [TEMPLATE ...]
 
 Needs LibreOffice, poppler's pdftoppm, and Pillow (which comes with gdsheet[plot]).
 """
@@ -18,45 +18,78 @@ from gdsheet.check.office import convert
 from gdsheet.lesson import load_lesson
 from gdsheet.sheets.model import Book
 
-PICTURES = Path(__file__).parent / "images" / "templates"
-FIRST_PAGE = 'pdf:calc_pdf_Export:{"PageRange":{"type":"string","value":"1"}}'
+PICTURES = Path(__file__).parent / "images"
+FIRST_PAGES = 'pdf:calc_pdf_Export:{"PageRange":{"type":"string","value":"1-3"}}'
 WIDTH, COLOURS = 1000, 256
 FOOTER = 0.065  # of a page's height
 SHOWN = {"backprop": "Inspect"}  # where the first sheet is not the one to see
 
 
-def book_of(name: str) -> Book:
+def book_of(name: str, shown: str | None = None, charts: int = 3) -> Book:
     """The template's workbook, opening on the sheet to show, with a page break under its first charts."""
     book = (gdsheet.compare if load_lesson(name, {}).vary else gdsheet.trace)(name).book()
-    sheets = sorted(book.sheets, key=lambda sheet: sheet.name != SHOWN.get(name))
-    if charts := sheets[0].charts[:3]:
-        sheets[0].breaks.append(max(chart.area.bottom for chart in charts))
+    sheets = sorted(book.sheets, key=lambda sheet: sheet.name != shown)
+    if first := sheets[0].charts[:charts]:
+        sheets[0].breaks.append(max(chart.area.bottom for chart in first))
     return replace(book, sheets=sheets)
 
 
-def save_picture(pdf: Path, target: Path) -> None:
-    subprocess.run(["pdftoppm", "-r", "220", "-png", "-singlefile", pdf, pdf.with_suffix("")], check=True)
-    with Image.open(pdf.with_suffix(".png")) as opened:
-        page = opened.convert("RGB").crop((0, 0, opened.width, round(opened.height * (1 - FOOTER))))
-    page = ImageOps.expand(page.crop(ImageChops.invert(page).getbbox()), 20, "white")
-    page = page.resize((WIDTH, round(page.height * WIDTH / page.width)), Image.Resampling.LANCZOS)
-    page.quantize(COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=4, dither=Image.Dither.NONE).save(
+def pages_of(pdf: Path, last: int = 1) -> list[Image.Image]:
+    """The first pages, cut down to what is on them."""
+    subprocess.run(["pdftoppm", "-r", "220", "-png", "-l", str(last), pdf, pdf.with_suffix("")], check=True)
+    found = []
+    for path in sorted(pdf.parent.glob(f"{pdf.stem}-[0-9]*.png")):
+        with Image.open(path) as opened:
+            page = opened.convert("RGB").crop((0, 0, opened.width, round(opened.height * (1 - FOOTER))))
+        found.append(ImageOps.expand(page.crop(ImageChops.invert(page).getbbox()), 20, "white"))
+    return found
+
+
+def save_picture(pages: list[Image.Image], name: str, width: int = WIDTH) -> None:
+    """Pages side by side."""
+    whole = Image.new("RGB", (sum(page.width for page in pages), max(page.height for page in pages)), "white")
+    for i, page in enumerate(pages):
+        whole.paste(page, (sum(before.width for before in pages[:i]), 0))
+    whole = whole.resize((width, round(whole.height * width / whole.width)), Image.Resampling.LANCZOS)
+    target = PICTURES / f"{name}.png"
+    whole.quantize(COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=4, dither=Image.Dither.NONE).save(
         target, optimize=True
     )
+    print(target)
+
+
+def render(books: dict[str, Book], folder: Path) -> dict[str, Path]:
+    paths = [folder / f"{name}.xlsx" for name in books]
+    for book, path in zip(books.values(), paths, strict=True):
+        xlsx.write(book, path)
+    return dict(zip(books, convert(paths, FIRST_PAGES, folder), strict=True))
+
+
+def manual(folder: Path) -> None:
+    """The pictures of the README and the manual's other pages."""
+    pdfs = render(
+        {"top": book_of("house-prices", charts=2), "inspect": book_of("house-prices", "Inspect")}, folder
+    )
+    (top,), inspect = pages_of(pdfs["top"]), pages_of(pdfs["inspect"], 3)
+    beside = inspect[1].resize(
+        (inspect[1].width * top.height // inspect[1].height, top.height), Image.Resampling.LANCZOS
+    )
+    save_picture([top, beside], "readme", 1700)
+    save_picture(inspect, "inspect", 1800)
+    gdsheet.handout("house-prices", folder / "class", variants=1, pdf=True)
+    save_picture(pages_of(folder / "class" / "class.pdf", 2), "classroom", 1400)
 
 
 def main(names: list[str]) -> None:
     if not shutil.which("pdftoppm"):
         sys.exit("pdftoppm was not found. Install poppler.")
-    PICTURES.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as folder:
-        paths = [Path(folder, f"{name}.xlsx") for name in names]
-        for name, path in zip(names, paths, strict=True):
-            xlsx.write(book_of(name), path)
-        for pdf in convert(paths, FIRST_PAGE, folder):
-            save_picture(pdf, target := PICTURES / f"{pdf.stem}.png")
-            print(target)
+        books = {name: book_of(name, SHOWN.get(name)) for name in names or gdsheet.templates()}
+        for name, pdf in render(books, Path(folder)).items():
+            save_picture(pages_of(pdf), f"templates/{name}")
+        if not names:
+            manual(Path(folder))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(gdsheet.templates()))
+    main(sys.argv[1:])

@@ -62,21 +62,24 @@ def _stop(run: Run) -> str:
 
 
 def _slow_remedy(run: Run) -> str:
-    problem = run.problem
-    if run.history.lower is not None and problem.schedule:
+    problem, stalled = run.problem, run.history.lower is not None
+    if stalled and problem.schedule:
         return "The schedule may shrink the rate too soon."
-    if run.history.lower is not None and problem.numbers.get("weight_decay"):
+    if stalled and problem.numbers.get("weight_decay"):
         return "Weight decay holds the weights back; try --weight-decay 0, or --scale-target."
-    if run.history.lower is None and (np.diff(run.history.losses[-WINDOW:]) > 0).any():
+    if not stalled and (np.diff(run.history.losses[-WINDOW:]) > 0).any():
         return 'Steps of a fixed size jitter near the bottom; a --schedule such as "rate/(1 + epoch/10)" calms them.'
-    ideas = ["--scale zscore"] * (problem.has_data and not problem.data.scaled)
-    ideas += ["a --start near the answer"] * (
-        problem.model.kind == "formula" and not lines_of(problem) and run.history.lower is None
+    curved = problem.model.kind in ("formula", "objective") and not lines_of(problem)
+    ideas = {
+        "a --start nearer the answer": curved,
+        "--scale zscore": problem.has_data and not problem.data.scaled and not curved,
+        "--optimizer adam": problem.optimizer.name == "gd",
+        "--l2 0.01": problem.model.loss.classifies,
+        "a larger --max-steps": not stalled,
+    }
+    return (
+        f"To go further, try {' or '.join(idea for idea, fits in ideas.items() if fits) or 'another --rate'}."
     )
-    ideas += ["--optimizer adam"] * (problem.optimizer.name == "gd") + [
-        "--l2 0.01"
-    ] * problem.model.loss.classifies
-    return f"To go further, try {' or '.join([*ideas, 'a larger --max-steps' if run.history.lower is None else 'another --start'])}."
 
 
 def _fitted(run: Run) -> str | None:

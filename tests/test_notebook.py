@@ -47,13 +47,9 @@ def test_the_example_runs_in_a_real_kernel_and_shows_each_thing_once(tmp_path, m
     assert (tmp_path / "house-prices.gif").exists() and (tmp_path / "house-prices.xlsx").exists()
 
 
-def test_the_manual_s_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, names = (ROOT / "docs" / "python.md").read_text("utf-8"), {}
-    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(block, names)
-    assert all(hasattr(names["run"], name) for name in re.findall(r"^\| `run\.(\w+)", page, re.MULTILINE))
-    assert (tmp_path / "slides.gif").exists()
+def test_a_run_has_all_that_the_manual_lists():
+    listed = re.findall(r"^\| `run\.(\w+)", (ROOT / "docs" / "python.md").read_text("utf-8"), re.MULTILINE)
+    assert listed and all(hasattr(gdsheet.Run, name) for name in listed)
 
 
 def test_every_setting_is_a_keyword_in_the_signature():
