@@ -55,6 +55,24 @@ def test_either_side_of_a_kink_is_right(slope):
     assert gdsheet.audit(objective="relu(x) + abs(y)", start={"x": 0, "y": 0}, rate=0.1, gradient=grad).ok
 
 
+def test_a_gate_that_may_open_lets_the_error_through():
+    x, y = symbol("weight", "x"), symbol("weight", "y")
+    (slope,) = backpropagate(parse("relu(x)*y", "a test", lambda name: symbol("weight", name)), [x])
+    (ball,) = enclose([slope], {x: Ball(np.float64(-0.001), 0.005), y: Ball(np.float64(2), 0.5)}, DOUBLE)
+    assert (ball.value, ball.radius) == (0, pytest.approx(2.5))
+
+
+def test_a_float32_run_that_leaps_to_infinity():
+    w, log = np.float32(3), []
+    with np.errstate(all="ignore"):
+        for step in range(6):
+            log.append((step, w, w**6))
+            w = w - np.float32(0.1) * 6 * w**5
+    log = dict(zip(("step", "x", "loss"), np.transpose(log), strict=True))
+    report = gdsheet.audit(objective="x^6", log=log, rate=0.1)
+    assert report.ok and "diverges" in report.causes[0]
+
+
 def test_badly_scaled_weights():
     settings = {"data": {"u": X[:, 0] * 1e6, "v": X[:, 1] * 1e-6, "y": Y}, "model": "tanh(a*u) + b*v"}
     settings |= {"start": {"a": 3e-8, "b": 2e5}, "rate": 1e-16}

@@ -236,6 +236,12 @@ def test_unjudged_updates_are_not_called_right_when_they_diverge():
     assert "Log every step" in cause and "is right" not in cause
 
 
+def test_a_fault_in_batches_that_are_counted_from_one():
+    log = weights_only(gdsheet.trace("house-prices", batch=3, steps=9, loss="sse", rate=0.01).to_frame())
+    report = gdsheet.audit("house-prices", log=log.assign(step=log.step + 1), batch=3, rate=0.01)
+    assert report.step == 1 and any("extra factor of 2" in cause for cause in report.causes)
+
+
 def test_a_shuffle_that_was_not_logged_is_suspected():
     log = gdsheet.trace("house-prices", batch=3, shuffle=True, steps=9).to_frame()
     report = gdsheet.audit("house-prices", log=log, batch=3)

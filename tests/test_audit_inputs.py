@@ -68,7 +68,7 @@ def test_a_function_may_give_its_loss_and_cannot_spoil_the_data():
 
 def test_nan_is_a_wrong_number():
     report = gdsheet.audit("house-prices", gradient=lambda w, x, y: [np.nan, line(w, x, y)[1]])
-    assert report.weights == ["a"]
+    assert report.weights == ["a"] and "infinite or NaN" in report.notes[0]
     json.dumps(report.to_json(), allow_nan=False)
     log = train("linear")
     log.iloc[10, -1] = log.iloc[11:, 1:] = np.nan

@@ -10,6 +10,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -132,13 +134,11 @@ def _apply(node: Node, args: list[Ball], eps: float) -> Ball:
     if op is SQRT:
         root = args[0].through(lambda x: np.sqrt(np.maximum(x, 0.0)))
         return Ball(value, root.radius + eps * value)
-    radius = eps * np.abs(value)
+    ends = []
     for i, arg in enumerate(args):
         # Exactly on a kink, programs differ in the side that they take.
         reach = arg.radius + _TINY if i == 0 and op in (GATE, SIGN) else arg.radius
-        if np.ndim(reach) or reach:
-            low, high = (
-                function([*values[:i], arg.value + side, *values[i + 1 :]]) for side in (-reach, reach)
-            )
-            radius = radius + np.maximum(np.abs(high - value), np.abs(low - value))
-    return Ball(value, radius)
+        ends.append((arg.value - reach, arg.value + reach) if np.ndim(reach) or reach else (arg.value,))
+    # Operands err together: a gate that may open lets through the error of what it holds back, too.
+    furthest = reduce(np.maximum, (np.abs(function(list(corner)) - value) for corner in product(*ends)))
+    return Ball(value, furthest + eps * np.abs(value))

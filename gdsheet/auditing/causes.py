@@ -100,6 +100,8 @@ def search(
 ) -> Diagnosis:
     """Try every hypothesis on `screen`, and those that explain anything there on the longer `trial`."""
     wrong, fits, found = np.asarray(trial.bad.any(0)), list[tuple[Hypothesis, Fit]](), Diagnosis()
+    # Moves that show only a sign are matched, for a weight or two, by all manner of faults.
+    signs = trial.update is not None and trial.update.optimizer.name == "sign"
     for candidates in rounds if wrong.any() else ():
         for each in candidates:
             if isinstance(each, fitted.Family):
@@ -107,7 +109,7 @@ def search(
             else:
                 hypothesis = each if _promising(screen, each) else None
             if hypothesis:
-                fits.append((hypothesis, trial.fit(hypothesis)))
+                fits.append((replace(hypothesis, whole=True) if signs else hypothesis, trial.fit(hypothesis)))
         found = _choose(fits, wrong, names, lambda h: [c.say(words, trial.stage) for c in h.causes], words)
         if found.complete and not found.sometimes:
             break

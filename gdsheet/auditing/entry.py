@@ -16,7 +16,6 @@ from ..lesson import Lesson, Settings, Source, load_lesson
 from ..problem import Problem, build_problem
 from ..words import Words, load_words
 from .ball import SINGLE
-from .causes import diagnose
 from .divergence import as_they_ran_it, why_it_diverges
 from .evidence import Evidence
 from .formulas import parse_gradients, try_formulas
@@ -25,7 +24,7 @@ from .judge import Judgement
 from .log import read_log
 from .points import short_run, trial_points
 from .report import Report
-from .verdict import fairest, finding_of, partial_notes
+from .verdict import explained, fairest, finding_of, partial_notes
 
 if TYPE_CHECKING:
     from ..graph.node import Node
@@ -98,6 +97,7 @@ def _audit_lesson(lesson: Lesson, gradient: Any, log: Any) -> Report:
             readings = [try_function(problem, function, trial_points(run))]
         judgement = fairest(problem, readings, words)
         diverging = problem if run.status == "diverged" else None
+    judgement, diagnoses = explained(judgement, readings, words)
     checked = {stage: each.judged for stage, each in judgement.comparisons.items()}
     if not any(checked.values()):
         raise InputError(
@@ -106,7 +106,6 @@ def _audit_lesson(lesson: Lesson, gradient: Any, log: Any) -> Report:
         )
     failures = judgement.failures
     unproven = log is not None and checked.get("update", 0) < len(judgement.evidence) - 1
-    diagnoses = [diagnose(judgement, each, words) for each in failures]
     doubts = () if all(each.complete for each in diagnoses) else judgement.evidence.doubts
     return Report(
         str(problem.settings.get("title", lesson.name)),
@@ -141,6 +140,9 @@ def _notes(problem: Problem, judgement: Judgement, words: Words) -> list[str]:
     gap = np.abs(evidence.weights.value[0] - problem.start) - SINGLE * np.abs(problem.start)
     if evidence.steps[0] == evidence.origin and (gap > evidence.weights.radius[0])[stated].any():
         notes.append(words("audit_note.start"))
+    for each in judgement.failures[:1]:
+        if np.isinf(each.theirs.value[each.first // each.span]).any():
+            notes.append(words("audit_note.no_number"))
     return notes
 
 

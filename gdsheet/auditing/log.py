@@ -45,7 +45,7 @@ def read_log(problem: Problem, source: Any, words: Words) -> list[Evidence]:
         could_be_single(ball.value, ball.radius) and (ball.value % 1 > 0).any()
         for ball in (weights[1:], losses, gradients)
     )
-    count = _usable(table, weights, losses, gradients, _SINGLE_BOUND if single else BOUND)
+    count = _usable(problem, table, weights, losses, gradients, _SINGLE_BOUND if single else BOUND)
     following = weights.map(lambda each: np.roll(each, -1, 0))
     following.value[np.append(np.diff(steps) != 1, True)] = np.nan
     evidence = Evidence(
@@ -125,7 +125,9 @@ def _weights(problem: Problem, values: np.ndarray, steps: np.ndarray) -> Ball:
     return ball
 
 
-def _usable(table: Table, weights: Ball, losses: Ball, gradients: Ball, bound: float) -> int:
+def _usable(
+    problem: Problem, table: Table, weights: Ball, losses: Ball, gradients: Ball, bound: float
+) -> int:
     """How many rows come before the numbers overflow. A NaN that comes from nowhere is marked as wrong."""
     broken = ~np.isfinite(weights.value).all(1)
     count = int(broken.argmax()) if broken.any() else len(broken)
@@ -135,6 +137,11 @@ def _usable(table: Table, weights: Ball, losses: Ball, gradients: Ball, bound: f
         )
     sizes = np.hstack([weights.value, gradients.value, np.sqrt(np.abs(losses.value))])[:count]
     huge = (np.isfinite(sizes) & (np.abs(sizes) > bound)).any(1)
+    # A deep network can leap from ordinary numbers to infinite ones. Our own maths tells whether it should.
+    gone = np.isinf(sizes).any(1) | np.append(broken[1:], False)[:count]
+    if gone.any():
+        loss, slopes = problem.on_batches(weights.value[[at := gone.argmax()]])
+        huge[at] |= not np.abs(np.append(np.sqrt(np.abs(loss)), slopes)).max() <= bound
     if huge[1:].any():
         return 1 + int(huge[1:].argmax())
     if count < len(broken):

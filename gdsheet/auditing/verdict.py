@@ -8,7 +8,7 @@ import numpy as np
 from ..problem import Problem
 from ..words import Words
 from .ball import SINGLE, Ball
-from .causes import Diagnosis
+from .causes import Diagnosis, diagnose
 from .evidence import OFF_THE_RUN, Evidence, Picks
 from .judge import Comparison, Judgement, judge
 from .report import Difference, Finding
@@ -33,6 +33,22 @@ def fairest(problem: Problem, readings: Sequence[Evidence], words: Words) -> Jud
         if not judge(problem, coarse[_OPENING]).failures:
             evidence = coarse
     return judge(problem, evidence)
+
+
+def explained(
+    judgement: Judgement, readings: Sequence[Evidence], words: Words
+) -> tuple[Judgement, list[Diagnosis]]:
+    """A diagnosis of each failure. A fault can make every reading equally wrong, so where it has no known
+    cause under the chosen one, another under which it has is taken.
+    """
+    found = [diagnose(judgement, each, words) for each in judgement.failures]
+    for reading in () if all(each.complete for each in found) else readings:
+        if reading.picks is not judgement.evidence.picks or reading.origin != judgement.evidence.origin:
+            other = fairest(judgement.reference.problem, [reading], words)
+            causes = [diagnose(other, each, words) for each in other.failures]
+            if causes and all(each.complete and not each.sometimes for each in causes):
+                return other, causes
+    return judgement, found
 
 
 def _throughout(comparison: Comparison) -> bool:
