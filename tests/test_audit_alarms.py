@@ -102,6 +102,15 @@ def test_estimated_bounds_give_the_same_verdicts(monkeypatch):
     assert gdsheet.audit(log=log, **settings).step == 333
 
 
+def test_estimated_bounds_settle_in_few_rounds(monkeypatch):
+    monkeypatch.setattr(reference, "_AFFORDABLE", 20_000)
+    rounds, refine = [], reference.Reference.refine
+    monkeypatch.setattr(reference.Reference, "refine", lambda *given: rounds.append(refine(*given)))
+    settings = lesson("deep", optimizer="adam", rate=0.001, batch=5)
+    log = weights_only(gdsheet.trace(steps=4000, **settings).to_frame()).round(4)
+    assert gdsheet.audit(log=log, **settings).ok and len(rounds) <= 8
+
+
 def test_a_hundred_thousand_steps():
     log = gdsheet.trace("house-prices", steps=100_000, rate=1e-4).to_frame()
     assert gdsheet.audit("house-prices", log=log, rate=1e-4).checked["update"] == 100_000

@@ -11,6 +11,8 @@ from .evidence import STAGES, Evidence, Stage
 from .reference import Reference
 from .updates import Update, in_spans, moves
 
+_PATIENCE = 2  # rounds in which only the wrong-looking points get exact bounds
+
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
@@ -101,13 +103,18 @@ def _compare(reference: Reference, stage: Stage) -> Comparison:
 
 def _settled(reference: Reference, stage: Stage) -> Comparison:
     """A comparison whose first failure, if any, rests on no estimated bound."""
-    problem, quota = reference.problem, 256
+    problem, quota, rounds = reference.problem, 256, 0
     remembers = stage == "update" and (bool(problem.optimizer.states) or "rate" not in problem.settings)
     logged = stage == "update" and reference.logged.given[:-1, problem.free].all()
     while (found := _compare(reference, stage)).failed and not logged:
         suspects = (found.bad_points[:, None] + np.arange(found.span)).ravel()
         if reference.exact[suspects[: found.span]].all():
             suspects, quota = np.arange(found.first if remembers else 0), len(reference.exact)
+        unsure = not reference.exact[suspects].all()
+        if remembers and unsure and (rounds := rounds + 1) > _PATIENCE:
+            # A state carries low estimates forward, so suspects keep turning up. Get well ahead of them.
+            suspects = np.arange(min(8 * (found.first + found.span), len(reference.exact)))
+            quota = len(suspects)
         suspects = suspects[~reference.exact[suspects]][:quota]
         if not len(suspects):
             break
