@@ -17,9 +17,11 @@ from .limits import MAX_KEPT
 from .problem.usage import unused_settings
 from .run import Run, prepare
 from .sheets.compare_measure import Measure, measure_for
-from .sheets.compare_runs import plan_among
+from .sheets.compare_ranking import HeldOut, held_out, rivals
+from .sheets.compare_runs import plans_among
 from .sheets.summary import reproducing_settings
 from .tracer import Progress, train
+from .tracer.sensitivity import is_sensitive
 from .tracer.stopping import length_of
 
 if TYPE_CHECKING:
@@ -137,16 +139,48 @@ class Comparison:
 
     @cached_property
     def plans(self) -> list[Plan]:
-        return [plan_among(run.history, len(self.runs)) for run in self.runs]
+        return plans_among([run.history for run in self.runs])
+
+    @cached_property
+    def rivals(self) -> list[list[int]]:
+        """Places in `runs`, in groups that solve the same problem. Training fit ranks only within a group."""
+        return rivals([run.problem for run in self.runs])
+
+    @cached_property
+    def held_out(self) -> HeldOut | None:
+        """The runs' scores on held-out rows, if all hold out the same ones."""
+        return held_out(self.runs)
+
+    @property
+    def best_held_out(self) -> list[int]:
+        """The numbers, from 1, of the runs that do best on held-out rows. Empty if all do equally well."""
+        return [i + 1 for i in self.held_out.best] if self.held_out else []
+
+    @cached_property
+    def sensitive(self) -> list[bool]:
+        """For each run, whether it magnifies rounding, so that a recalculation may end elsewhere."""
+        return [is_sensitive(run.history) for run in self.runs]
+
+    @property
+    def verdicts(self) -> list[str]:
+        """Each run's status, or "stalled" for one that finished on a plateau."""
+        return [
+            "stalled" if run.status == "finished" and run.history.lower is not None else run.status
+            for run in self.runs
+        ]
 
     def to_json(self) -> dict[str, Any]:
         runs = [
-            {"run": number, "settings": varied} | run.to_json() | {"layout": plan.layout}
-            for number, (run, varied, plan) in enumerate(
-                zip(self.runs, self.varied, self.plans, strict=True), 1
-            )
+            {"run": i + 1, "settings": self.varied[i]}
+            | run.to_json()
+            | {
+                "layout": self.plans[i].layout,
+                "sensitive": self.sensitive[i],
+                "stalled": verdict == "stalled",
+            }
+            for i, (run, verdict) in enumerate(zip(self.runs, self.verdicts, strict=True))
         ]
-        return {"runs": runs, "measure": self.measure}
+        return {"runs": runs, "measure": self.measure, "best_held_out": self.best_held_out}
 
     def rows(self) -> list[dict[str, Any]]:
         """A row per run: what was varied, how it ended, and its scores in original units."""
@@ -158,7 +192,7 @@ class Comparison:
             row |= {f"{name}_{key}": of[key] for name, of in (("train", run.train), ("test", run.test)) if of}
             if run.folds:
                 row[f"folds_{key}"] = sum(fold[key] for fold in run.folds) / len(run.folds)
-            found.append(row | {"status": run.status})
+            found.append(row | {"status": self.verdicts[number - 1]})
         return found
 
     def to_frame(self) -> pd.DataFrame:
@@ -185,4 +219,4 @@ class Comparison:
         return Path(path)
 
     def __repr__(self) -> str:
-        return f"<Comparison '{self.title}': {', '.join(run.status for run in self.runs)}>"
+        return f"<Comparison '{self.title}': {', '.join(self.verdicts)}>"

@@ -135,6 +135,88 @@ def test_a_run_too_large_to_be_live_is_recorded_and_goes_stale(tmp_path):
     assert stale["status_2"].startswith("Not known") and path.stat().st_size < 200_000
 
 
+def notes(result):
+    return " ".join(str(cells.values.flat[0]) for cells in result.book().sheets[0].cells)
+
+
+def verdicts(workbook, count):
+    return [workbook[f"status_{n + 1}"] for n in range(count)]
+
+
+def test_sensitive_runs_are_named(tmp_path, rates):
+    result = gdsheet.compare("rosenbrock", "optimizer=adagrad,rmsprop", rate=0.01)
+    assert [run["sensitive"] for run in result.to_json()["runs"]] == [False, True]
+    assert "Sensitive as traced: run 2." in notes(result) and "Sensitive" not in notes(rates[0])
+    words = ["compare", "rosenbrock", "--vary", "optimizer=adagrad,rmsprop", "--rate", "0.01"]
+    assert "elsewhere: run 2." in CliRunner().invoke(app, [*words, "-o", str(tmp_path / "r.xlsx")]).stdout
+
+
+def test_penalties_are_ranked_by_held_out_rows_not_by_training_fit(tmp_path):
+    """The slope is 14/(14 + l2): 1, 1/2 and 1/4, where the held-out rows have 1/2."""
+    train, test = {"x": [1.0, 2, 3], "y": [1.0, 2, 3]}, tmp_path / "test.csv"
+    test.write_text("x,y\n2,1\n4,2\n")
+    result = gdsheet.compare(train, "l2=0,14,42", model="b*x", test=test, rate=0.02, steps=60)
+    path, best = result.save(tmp_path / "runs.xlsx"), "Finished; best on held-out rows"
+    assert result.to_json()["best_held_out"] == [2] and check(path).first == ()
+    assert verdicts(read_workbook(path), 3) == ["Finished", best, "Finished"]
+    fresh = recalculate(path, edits={"setting_l2_1": 14, "setting_l2_2": 1})
+    assert verdicts(fresh, 3) == [best, "Finished", "Finished"]
+    assert fresh["held_out_3"] == pytest.approx(np.sqrt((0.5**2 + 1) / 2))
+
+
+def test_a_run_falls_short_only_of_runs_of_its_own_model(tmp_path):
+    vary = {"model": ["b*u/x", "a + b*x"], "rate": [0.02, 1e-5]}
+    result = gdsheet.compare(DATA, vary, steps=100)
+    assert result.rivals == [[0, 1], [2, 3]] and result.runs[0].loss > 2 * result.runs[2].loss
+    stored = read_workbook(result.save(tmp_path / "runs.xlsx"))
+    assert verdicts(stored, 4) == ["Finished", "Finished, short of the best"] * 2
+
+
+@pytest.mark.parametrize("more", [{"folds": 2}, {"test": 0.4, "target": ["u", "y"]}])
+def test_folds_and_several_targets_are_ranked_too(more, tmp_path):
+    result = gdsheet.compare(DATA, "l2=0,9", rate=0.05, steps=9, **more)
+    scores = [np.mean([of["rmse"] for of in run.folds or [run.test]]) for run in result.runs]
+    fresh = recalculate(result.save(tmp_path / "runs.xlsx"))
+    assert [fresh["held_out_1"], fresh["held_out_2"]] == pytest.approx(scores)
+    assert ["held-out" in said for said in verdicts(fresh, 2)] == [s == min(scores) for s in scores]
+
+
+def test_different_held_out_rows_rank_nothing():
+    result = gdsheet.compare(DATA, "test=0.2,0.4", rate=0.05, steps=3)
+    assert result.best_held_out == [] and "are not ranked" in notes(result)
+
+
+def test_a_long_run_takes_the_budget_that_short_ones_leave():
+    def live(vary):
+        return [plan.live for plan in gdsheet.compare(DATA, vary, rate=0.01).plans]
+
+    assert live("steps=5,6,15000") == [True, True, True]  # ten cells a step, of 200,000 in all
+    assert live("steps=5,15000,14000") == [True, False, True]
+
+
+@pytest.mark.parametrize("more", [{}, {"layout": "replay"}])
+@pytest.mark.parametrize("vary", ["rate=0.01,0.02", "l2=0,1"])
+def test_the_close_up_has_every_step(vary, more):
+    fixed = {"rate": 0.01} if "l2" in vary else {}
+    result = gdsheet.compare(DATA, vary, features="x", steps=3000, **fixed, **more)
+    _, close, paths, *_ = result.book().sheets[0].charts
+    history, curve = result.runs[0].history, close.series[0]
+    assert close.x_limits == (0, 200) and list(curve.x.values[:201]) == list(range(201))
+    losses = history.losses[:201]
+    assert curve.y.values[:201] == pytest.approx(np.sqrt(2 * losses / 5) if fixed else losses)
+    assert paths.series[0].x.values[:100] == pytest.approx(history.weights[:100, 0])
+
+
+@pytest.mark.parametrize("more", [{}, {"layout": "replay"}])
+def test_a_stalled_run_is_never_called_converged(more, tmp_path):
+    years = {"year": [2001.0, 2002, 2003, 2004], "y": [1.0, 3, 4, 7]}
+    result = gdsheet.compare(years, "scale=none,zscore", max_steps=300, **more)
+    assert [row["status"] for row in result.rows()] == ["stalled", "converged"]
+    assert [run["stalled"] for run in result.to_json()["runs"]] == [True, False]
+    stalled, settled = verdicts(recalculate(result.save(tmp_path / "runs.xlsx")), 2)
+    assert stalled.startswith("Stalled on a plateau, short of the best") and settled.startswith("Converged")
+
+
 CHOICES = {
     "optimizer": ["gd", "adam"],
     "batch": [2, 5],

@@ -104,6 +104,73 @@ def test_flat_losses_leave_no_tie_for_an_engine_to_break(objective, tmp_path):
     assert check(run.save(tmp_path / "run.xlsx")).first == ()
 
 
+def column(workbook, points):
+    area = points.area
+    return np.array(
+        [workbook[Cell(area.sheet, r, area.left)] for r in range(area.top, area.bottom + 1)], float
+    )
+
+
+def assert_on_eight_levels(points, loss):
+    """Straight pieces cut the corners of a curve, but by much less than the levels are apart."""
+    heights = np.sort(np.sqrt(loss(*points.T)))
+    levels = np.split(heights, np.sort(np.argsort(np.diff(heights))[-7:]) + 1)
+    assert max(map(np.ptp, levels)) < min(np.diff([each.mean() for each in levels])) / 2
+
+
+def test_himmelblaus_contours_ring_all_four_minima():
+    run = gdsheet.trace(objective="(x^2+y-11)^2+(x+y^2-7)^2", start="x=0,y=0", rate=0.005, steps=40)
+    points = np.vstack(rings(path_chart(run.book())))
+    assert_on_eight_levels(points, lambda x, y: (x**2 + y - 11) ** 2 + (x + y**2 - 7) ** 2)
+    for lowest in (3, 2), (-2.805, 3.131), (-3.779, -3.283), (3.584, -1.848):
+        near = (points - lowest)[np.linalg.norm(points - lowest, axis=1) < 1.2]
+        assert len(np.unique(near > 0, axis=0)) == 4  # on every side
+
+
+def test_contours_of_several_valleys_follow_an_edit(tmp_path):
+    objective = "(x^2 - 1)^2 + (y^2 - 1)^2 + k*x"
+    run = gdsheet.trace(objective=objective, start="x=0.1,y=0.1,k=0", freeze="k", rate=0.05, steps=30)
+    chart, path = path_chart(run.book()), run.save(tmp_path / "run.xlsx")
+    assert chart.x_limits[0] < -1 and chart.y_limits[0] < -1
+    fresh = recalculate(path, edits={"start_k": 0.5})
+    points = np.vstack(rings(chart, column(fresh, contours(chart).x), column(fresh, contours(chart).y)))
+    assert_on_eight_levels(points, lambda x, y: (x**2 - 1) ** 2 + (y**2 - 1) ** 2 + 0.5 * x + 1)
+
+
+def test_one_weight_steps_down_its_loss_curve(tmp_path):
+    run = gdsheet.trace(objective="(x-3)^2", start="x=0", rate=0.1, steps=20)
+    chart = path_chart(run.book())
+    fresh = recalculate(run.save(tmp_path / "run.xlsx"), edits={"learning_rate": 0.25, "inspect_step": 2})
+    picked, steps, curve = ((column(fresh, each.x), column(fresh, each.y)) for each in chart.series)
+    assert np.ravel(picked) == pytest.approx([2.25, 0.5625])
+    assert steps[0] == pytest.approx(3 - 3 * 0.5 ** np.arange(21))
+    assert all(y == pytest.approx((x - 3) ** 2) for x, y in (steps, curve))
+    assert chart.x_limits[0] <= curve[0][0] < 0 and 6 < curve[0][-1] <= chart.x_limits[1]
+
+
+@pytest.mark.parametrize("layout", ["full", "replay"])
+def test_mini_batch_steps_lie_on_the_curve_of_the_whole_loss(layout, tmp_path):
+    data = {"x": [1.0, 2, 3], "y": [2.0, 5, 5]}
+    run = gdsheet.trace(data, model="b*x", l2=1, batch=1, rate=0.02, epochs=5, layout=layout)
+    fresh = recalculate(run.save(tmp_path / "run.xlsx"), edits={"inspect_step": 4})
+    series = path_chart(run.book()).series
+    assert column(fresh, series[0].x) == pytest.approx(run.history.weights[4])
+    for b, loss in ((column(fresh, each.x), column(fresh, each.y)) for each in series):
+        assert loss == pytest.approx(((b - 2) ** 2 + (2 * b - 5) ** 2 + (3 * b - 5) ** 2 + b**2) / 2)
+
+
+@pytest.mark.parametrize(
+    ("objective", "rate", "steps"),
+    [("x - ln(x)", 0.5, 9), ("x^2", 9, 200), ("(x - 5)^2", 0.1, 0), ("x", 1, 5), ("relu(-x)", 1, 3)],
+)
+def test_an_awkward_curve_holds_its_start_and_no_error_cells(objective, rate, steps, tmp_path):
+    run = gdsheet.trace(objective=objective, start="x=5", rate=rate, steps=steps)
+    chart = path_chart(run.book())
+    assert chart.x_limits[0] <= 5 <= chart.x_limits[1] < 1000
+    assert chart.y_limits[0] <= run.start_loss <= chart.y_limits[1]
+    assert np.isfinite(chart.series[-1].y.values).all() and check(run.save(tmp_path / "run.xlsx")).ok
+
+
 def test_libreoffice_agrees(tmp_path):
     need("libreoffice")
     assert check(gdsheet.trace(**ROSENBROCK).save(tmp_path / "run.xlsx"), "libreoffice").ok
@@ -112,11 +179,16 @@ def test_libreoffice_agrees(tmp_path):
 @pytest.mark.parametrize(
     "lesson",
     [
-        {"objective": "sin(9*x)*sin(9*y) + x^2 + y^2", "start": "x=2,y=2", "optimizer": "sign", "rate": 0.9},
+        {
+            "objective": "sin(40*x)*sin(40*y) + x^2 + y^2",
+            "start": "x=2,y=2",
+            "optimizer": "sign",
+            "rate": 0.9,
+        },
         {"objective": "sqrt(x - y) + (x - y - 3)^2", "start": "x=0.1,y=0", "optimizer": "sign", "rate": 0.1},
         {"data": np.random.default_rng(0).random((40_000, 2)), "rate": 1e-5},
     ],
-    ids=["many valleys", "undefined in places", "a window of rows"],
+    ids=["valleys finer than the grid", "undefined in places", "a window of rows"],
 )
 def test_the_path_is_alone_where_contours_cannot_be_true(lesson):
     book = gdsheet.trace(**lesson, steps=8).book()

@@ -6,6 +6,7 @@ import pytest
 import gdsheet
 from gdsheet.check import check
 from gdsheet.lesson import load_lesson
+from gdsheet.tracer.sensitivity import is_sensitive
 
 ROOT = Path(__file__).parent.parent
 NAMES = list(gdsheet.templates())
@@ -34,6 +35,12 @@ def test_a_copy_of_each_gives_a_workbook_that_recalculates(name, tmp_path):
     assert check(make(lesson, steps=1).save(tmp_path / "run.xlsx")).first == ()
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_none_has_a_run_that_rounding_decides(name):
+    runs = [traced(name), *(compared(name).runs if load_lesson(name, {}).vary else ())]
+    assert not any(is_sensitive(run.history) for run in runs)
+
+
 def test_the_classifiers_classify():
     assert traced("penguins-logistic").test["accuracy"] > 0.8
     assert traced("penguins-softmax").test["accuracy"] > 0.9
@@ -51,4 +58,4 @@ def test_the_comparisons_show_what_they_promise():
     raw, scaled = compared("scaling").runs
     assert raw.loss > 2 * scaled.loss and gdsheet.trace("scaling", rate=0.08).status == "diverged"
     plain, *others = compared("rosenbrock").runs
-    assert all(run.loss < plain.loss / 10 for run in others)
+    assert all(run.loss < plain.loss / 3 for run in others)

@@ -9,7 +9,7 @@ from .console import open_file, progress_bar, reporting_errors, say, say_json, s
 from .flags import Force, Json, Open, SourceArgument, with_settings
 
 _UNLIKE = {
-    "rmse": "These losses are not comparable, so judge by the scores. The workbook's curves show the RMSE.",
+    "rmse": "These losses are not comparable, so the workbook's curves show the training RMSE.",
     "share": "These losses are not comparable. The workbook's curves show each as a share of its start.",
 }
 
@@ -66,6 +66,12 @@ def compare(
         say_table([keys, *([short(v) if isinstance(v, float) else as_text(v) for v in row] for row in cells)])
         if result.measure in _UNLIKE:
             say(_UNLIKE[result.measure])
+        if best := result.best_held_out:
+            say(f"Best on held-out rows: run {as_text(best)}.")
+        elif len(result.rivals) > 1 and result.measure != "share" and not result.held_out:
+            say("Training fit cannot rank different models or penalties. Hold out the same rows with --test.")
+        if sensitive := [number for number, it_is in enumerate(result.sensitive, 1) if it_is]:
+            say(f"Sensitive to rounding, so a recalculation may end elsewhere: run {as_text(sensitive)}.")
         recorded = sum(not plan.live for plan in result.plans)
         say(f"Workbook: {path}" + f" ({recorded} of the runs recorded, being too large)" * bool(recorded))
     if open_it:

@@ -19,6 +19,7 @@ from .page import Columns
 from .panel import SPAN
 from .refs import Ref
 from .run_table import RunTable
+from .slope_chart import slope_chart
 
 NOWHERE = Area("", 0, 0, 0, 0)
 _CURVE, _GRID = 41, 30
@@ -219,7 +220,7 @@ def _model_chart(draft: Draft, run: RunTable, train: Examples, block: Block) -> 
 
 def lay_charts(draft: Draft, run: RunTable, train: Examples | None, block: Block) -> None:
     model = _model_chart(draft, run, train, block) if train else None
-    path = path_chart(draft, run, block) if draft.problem.free.sum() == 2 else None
+    path = path_chart(draft, run, block) if draft.problem.free.sum() == 2 else slope_chart(draft, run, block)
     order = [model, loss_chart(draft, run, block), path] if model else [path, loss_chart(draft, run, block)]
     sheet, left = draft.page("overview").sheet, SPAN + 2
     for place, chart in enumerate(filter(None, [*order, weights_chart(draft, run)])):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ..graph.functions import all_of, at_most, below, choose, equal, lowest, text
+from ..graph.functions import below, choose, equal, text
 from ..graph.node import Node, add_up
 from ..problem.optimizers import setting
 from ..tracer import History
@@ -14,10 +14,11 @@ from ..tracer.stopping import is_far_above
 from ..version import __version__
 from ..words import Words
 from .compare_charts import loss_charts, path_charts
-from .compare_measure import Curve, lay_curve
+from .compare_measure import Curve, close_up, lay_curve
+from .compare_ranking import does_best, held_out_cell, near_the_best
 from .compare_runs import DataSheets, Entrant, Laid, as_text, lay_run
 from .draft import BANNER_ROW, TOP, Draft
-from .functions import NOT_AVAILABLE, index, joined, match_exact, or_else
+from .functions import joined, or_else
 from .inputs import input_numbers, put_input
 from .model import Area, Book, Chart, Role
 from .page import Columns, Content
@@ -29,11 +30,11 @@ from .summary import problem_in_words, reproducing_settings
 if TYPE_CHECKING:
     from ..comparison import Comparison
 
-_NEAR = 0.001  # of the drop from the start to the best run's end
 _CHART_ROWS, _WIDE_CHART_ROWS = 16, 24
-_LEAST_COLUMNS, _VERDICT = 10, 2
+_LEAST_COLUMNS, _VERDICT = 10, 3
 _LONGEST_TEXT, _LONGEST_LABEL = 200, 24
-_STATUSES = ("converged", "finished", "exact", "diverged", "unknown")
+_DIGITS = {"accuracy": "percent", "rmse": "auto"}
+_STATUSES = ("converged", "finished", "exact", "diverged", "stalled", "unknown")
 
 
 def _entrant(history: History, number: int, comparison: Comparison, book: Book) -> Entrant:
@@ -131,22 +132,21 @@ class Summary:
                 draft.define(name, found[-1])
         return found
 
-    def _near_the_best(self, curves: Sequence[Curve]) -> list[Node]:
-        """For each run, how soon it came near the best end of any. A run that did not stay there never did."""
-        words = self.words
-        table = self.desk.workings(words("compare.near_heading"), len(curves))
-        starts = table.add_each(words("overview.start"), "", [curve.y[0] for curve in curves], "data")
-        ends = [or_else(curve.y[-1], starts[i]) for i, curve in enumerate(curves)]
-        start = lowest(starts.down)
-        best = lowest(table.add_each(words("common.final"), "", ends, "data").down)
-        table.height = 1
-        near = table.add(words("compare.near_level"), "", best + _NEAR * (start - best), "data")
-        found: list[Node] = []
-        for curve in curves:
-            first = index(curve.x.down, match_exact(1, choose(at_most(curve.y.down, near), 1, 0)))
-            stays = all_of(at_most(curve.y[-1], near), below(near, start))
-            found.append(or_else(choose(stays, first, NOT_AVAILABLE), text(words("compare.never"))))
-        return found
+    def _scores(self, runs: Sequence[Laid], kept: Sequence[bool]) -> list[Ref]:
+        """The columns of scores. Returns the cells of the held-out one, if it can rank the runs."""
+        words, held = self.words, self.comparison.held_out
+        for which, key in [("train", "accuracy"), *[("test", "accuracy"), ("test", "rmse")] * (not held)]:
+            cells = [run.judging.scores.get((which, key)) if run.judging else None for run in runs]
+            if any(cells):
+                self._column(words(f"score.{key}"), words(f"test.{which}"), cells, kept, digits=_DIGITS[key])
+        if not held:
+            return []
+        scores = [held_out_cell(run, held.key, score) for run, score in zip(runs, held.scores, strict=True)]
+        tested = bool(runs[0].draft.problem.data.test)
+        note, kept = words("test.test" if tested else "compare.folds"), kept if tested else [True] * len(runs)
+        return self._column(
+            words(f"score.{held.key}"), note, scores, kept, "held_out", digits=_DIGITS[held.key]
+        )
 
     def lay_results(self, runs: Sequence[Laid], curves: Sequence[Curve], unit: str) -> None:
         words, measure, add = self.words, self.comparison.measure, self._column
@@ -157,21 +157,18 @@ class Summary:
         add(words("overview.final_loss"), note, finals, kept, "final_loss")
         if measure != "loss":
             add(words(f"compare.{measure}"), words("compare.at_end"), [curve.y[-1] for curve in curves], kept)
-        for which, key in (("train", "accuracy"), ("test", "accuracy"), ("test", "rmse")):
-            cells = [run.judging.scores.get((which, key)) if run.judging else None for run in runs]
-            if any(cells):
-                digits = "percent" if key == "accuracy" else "auto"
-                add(words(f"score.{key}"), words(f"test.{which}"), cells, kept, digits=digits)
-        soon = self._near_the_best(curves)
+        scores = self._scores(runs, kept)
+        soon = near_the_best(self.desk, runs, curves, unit == "epoch")
+        groups, held = self.comparison.rivals, self.comparison.held_out
+        note = words("compare.near_note" if len(groups) == 1 else "compare.near_own")
         style = {"digits": "whole" if unit == "step" else 1}
-        near = add(
-            words(f"compare.near_{unit}s"), words("compare.near_note"), soon, kept, "near_best", **style
-        )
+        near = add(words(f"compare.near_{unit}s"), note, soon, kept, "near_best", **style)
 
         table = self.desk.workings(words("compare.verdict"), len(runs))
         statuses = table.add_each(
             words("test.status"), "", [live_status(r.draft, r.table) for r in runs], "label"
         )
+        wins = does_best(self.desk, held, scores, statuses) if held else []
         place = self.table.column
         self.width = max((place + _VERDICT) // 2 * 2, _LEAST_COLUMNS)
         span = self.width - place + 1
@@ -182,10 +179,13 @@ class Summary:
             short = choose(
                 equal(near[i], text(words("compare.never"))), text(words("compare.short")), text("")
             )
+            short = text("") if [i] in groups else short
             whole = run.table.whole
             worse = or_else(choose(below(whole[0], whole[-1]), 1, 0), 0)
             short = choose(equal(worse, 1), text(words("compare.worse")), short)
             verdict = joined(status, choose(equal(status, text(bad)), text(""), short))
+            if wins:
+                verdict = joined(verdict, choose(wins[i], text(words("compare.held_best")), text("")))
             if not run.draft.plan.live:
                 verdict = joined(verdict, f" ({words('common.recorded')})")
             cell = self.page.put(
@@ -219,6 +219,11 @@ class Summary:
         if self.comparison.measure != "loss":
             notes.append(words(f"compare.why_{self.comparison.measure}"))
         notes += [words("compare.why_epochs")] * (unit == "epoch")
+        notes += [words("compare.why_unranked")] * (len(self.comparison.rivals) > 1)
+        if not self.comparison.held_out and any(run.test or run.folds for run in self.comparison.runs):
+            notes.append(words("compare.why_other_rows"))
+        if sensitive := [d.tag for d, it_is in zip(drafts, self.comparison.sensitive, strict=True) if it_is]:
+            notes.append(words("compare.why_sensitive", numbers=", ".join(sensitive)))
         if recorded := [draft.tag for draft in drafts if not draft.plan.live]:
             notes.append(words("compare.why_recorded", numbers=", ".join(recorded)))
         row = self.table.bottom + 1
@@ -271,9 +276,13 @@ def describe(comparison: Comparison) -> Book:
     by_epoch = len({draft.problem.batches.per_epoch for draft in drafts}) > 1
     unit = "epoch" if by_epoch else "step"
     labels = summary.labels()
-    curves = [lay_curve(desk, run, measure, by_epoch, len(runs)) for run in runs]
+    first = close_up(histories, by_epoch)
+    curves = [lay_curve(desk, run, measure, by_epoch, len(runs), first or 0) for run in runs]
     summary.lay_results(runs, curves, unit)
-    charts = [*loss_charts(desk, runs, curves, labels, measure, unit), *path_charts(desk, runs, labels)]
+    charts = [
+        *loss_charts(desk, runs, curves, labels, measure, unit, first),
+        *path_charts(desk, runs, labels),
+    ]
     summary.lay_rest(charts, unit)
     for draft in drafts:
         if draft.is_watched:

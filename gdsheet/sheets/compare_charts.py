@@ -10,14 +10,14 @@ from .compare_measure import Curve, Measure, loss_key
 from .compare_runs import Laid, data_key
 from .contours import over_contours, path_points
 from .draft import Draft
-from .frame import round_up, rounded
+from .frame import rounded
 from .model import Chart, Points, Series
 from .refs import Ref
 
 _PER_CHART = 10  # the palette's colours
 _SURFACES = 4
 _LOG_FROM, _DECADES = 30, 12
-_ZOOM_FROM, _MARKED_STEPS = 50, 100
+_MARKED_STEPS = 100
 
 
 def _series(label: Ref, number: int, x: Points, y: Points, marked: bool = False) -> Series:
@@ -55,8 +55,9 @@ def loss_charts(
     labels: Sequence[Ref],
     measure: Measure,
     unit: str,
+    first: float | None,
 ) -> Iterator[Chart]:
-    """The whole of the runs and, if they are long, their start. `unit` is "step" or "epoch"."""
+    """The whole of the runs and, if they are long, their `first` few. `unit` is "step" or "epoch"."""
     words, y_title = desk.words, desk.words(f"compare.{measure}")
     xs, ys = [curve.x.values[0] for curve in curves], [curve.y.values[0] for curve in curves]
     longest, diverged = (
@@ -64,8 +65,7 @@ def loss_charts(
         [run.draft.history.status == "diverged" for run in runs],
     )
     spans = [(words(f"compare.chart_{unit}", measure=y_title[:1].upper() + y_title[1:]), longest)]
-    if longest >= _ZOOM_FROM:
-        first = round_up(max(10, min(longest / 20, *(2 * x[-1] for x in xs))))
+    if first:
         spans.append((words(f"compare.first_{unit}s", count=f"{first:,.0f}"), first))
     series = [
         _series(label, i, curve.plotted[0].points, curve.plotted[1].points)

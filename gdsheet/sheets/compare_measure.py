@@ -11,15 +11,18 @@ from ..graph.node import Node, add_up, lift
 from ..problem import Problem
 from ..problem.columns import column
 from ..problem.formulas import weight
-from .chart_points import thinned
+from ..tracer import History
 from .compare_runs import Laid
+from .contours import early_and_spread
 from .draft import Draft
+from .frame import round_up
 from .plan import loss_fits
 from .refs import Ref
 from .run_table import over_ranges
 
 Measure = Literal["loss", "rmse", "share"]
-_RMSE_POINTS = 120
+_POINTS, _RMSE_POINTS = 400, 120
+_CLOSE_FROM, _CLOSE_MOST = 50, 200  # the length that earns a close-up, and about the most points in one
 
 
 def loss_key(problem: Problem) -> Hashable:
@@ -44,13 +47,24 @@ def measure_for(problems: Sequence[Problem]) -> Measure:
     return "rmse" if len(aims) == 1 and all(problem.has_data for problem in problems) else "share"
 
 
+def close_up(histories: Sequence[History], by_epoch: bool) -> float | None:
+    """How many steps, or epochs, a chart of the runs' start shows. Short runs need none."""
+    ends = [each.steps / (each.problem.batches.per_epoch if by_epoch else 1) for each in histories]
+    most = _CLOSE_MOST * (1 if by_epoch else histories[0].problem.batches.per_epoch)
+    return round_up(max(10, min(max(ends) / 20, 2 * min(ends), most))) if max(ends) >= _CLOSE_FROM else None
+
+
 @dataclass(frozen=True)
 class Curve:
-    """A run's measure `y` against `x`, its steps or epochs. `plotted` is the same, or a few hundred of them."""
+    """A run's measure `y` against `x`, its steps or epochs. `plotted` is the same, or a few hundred of them.
+
+    `own` is the run's own loss against its steps, whatever the measure.
+    """
 
     x: Ref
     y: Ref
     plotted: Sequence[Ref]
+    own: tuple[Ref, Ref]
 
 
 def _rmse(run: Laid, steps: np.ndarray, runs: int) -> tuple[Node | np.ndarray, np.ndarray]:
@@ -75,20 +89,34 @@ def _rmse(run: Laid, steps: np.ndarray, runs: int) -> tuple[Node | np.ndarray, n
     return sqrt(found / (len(data.targets) * (count if problem.model.loss.summed else 1))), values
 
 
-def lay_curve(desk: Draft, run: Laid, measure: Measure, by_epoch: bool, runs: int) -> Curve:
-    words, table = desk.words, run.table
-    x, y, count = table.mark, table.whole, len(table.marks)
+def lay_curve(desk: Draft, run: Laid, measure: Measure, by_epoch: bool, runs: int, close: float) -> Curve:
+    """No point is left out of the first `close` steps or epochs, where a straight line would be seen as false."""
+    words, table, history, live = desk.words, run.table, run.draft.history, run.draft.plan.live
+    x, y, steps = table.mark, table.whole, table.marks
     x_name, y_name = words("cell.epoch" if by_epoch else "cell.step"), words(f"compare.{measure}")
-    name = words("compare.run_named", number=run.draft.tag)
+    name, unit = words("compare.run_named", number=run.draft.tag), history.problem.batches.per_epoch
+    unit = unit if by_epoch else 1
+    early = history.marks[: np.searchsorted(history.marks, close * unit) + 1]
+    if not np.isin(early, steps).all():  # Run holds only checkpoints
+        steps = np.union1d(early, steps)
+        cells = desk.workings(name, len(steps))
+        x = cells.add(words("cell.step"), "", steps * 1.0, "data", digits="whole")
+        y = cells.add(words("cell.loss"), words("common.recorded"), history.whole_losses(steps), "recorded")
+    own, dense = (x, y), int(np.searchsorted(steps, early[-1])) + 1
     if measure != "loss" or by_epoch:
-        keep = np.arange(count)
-        if measure == "rmse" and count > _RMSE_POINTS:
-            keep = np.unique(np.round(np.linspace(0, 1, _RMSE_POINTS) ** 2 * (count - 1)).astype(int))
+        keep = early_and_spread(len(steps), dense, _RMSE_POINTS if measure == "rmse" else len(steps))
         cells = desk.workings(name, len(keep))
-        x = cells.add(x_name, "", x[keep] / (run.draft.problem.batches.per_epoch if by_epoch else 1), "data")
+        x = cells.add(x_name, "", x[keep] / unit, "data")
         if measure == "rmse":
-            content, values = _rmse(run, table.marks[keep], runs)
-            y = cells.add(y_name, "", content, "data" if run.draft.plan.live else "recorded", values=values)
+            content, values = _rmse(run, steps[keep], runs)
+            y = cells.add(y_name, "", content, "data" if live else "recorded", values=values)
         elif measure == "share":
             y = cells.add(y_name, "", y / maximum(absolute(y[0]), 1e-100), "data")
-    return Curve(x, y, thinned(desk, [(f"{x_name}, {name}", x), (y_name, y)]))
+    plotted = [x, y]
+    if measure != "rmse" and len(keep := early_and_spread(len(steps), dense, _POINTS)) < len(steps):
+        cells = desk.workings(words("chart.points"), len(keep))
+        plotted = [
+            cells.add(f"{x_name}, {name}", "", x[keep], "data"),
+            cells.add(y_name, "", y[keep], "data"),
+        ]
+    return Curve(x, y, plotted, own)

@@ -1,9 +1,12 @@
 """The sheets of each run in a comparison. Runs that see the same data share one Data sheet."""
 
-from collections.abc import Hashable
+from bisect import bisect_left
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from fractions import Fraction
+from typing import Any, cast
 
+from ..errors import InputError
 from ..problem.columns import column
 from ..tracer import History
 from .data import Examples, lay_data
@@ -16,6 +19,7 @@ from .steps import from_inputs, lay_steps
 from .summary import as_toml
 
 _RECORDED_ROWS = 500
+_PARTS = 64  # into which an equal share of the budget is cut
 
 
 def as_text(value: Any) -> str:
@@ -25,11 +29,43 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else as_toml(value).strip("{ }")
 
 
-def plan_among(history: History, runs: int) -> Plan:
-    """A row for each step if that fits this run's share of the workbook, else blocks, else a record."""
-    for blocks in (False, True):
-        if (plan := plan_for(history, runs, blocks)).live:
-            return plan
+def _plan_within(history: History, share: Fraction) -> Plan:
+    """A row for each step if that fits this share of the workbook, else blocks, else a record."""
+    runs = cast(int, 1 / share)  # the budgets are only divided by it, so it need not be whole
+    plan = plan_for(history, runs, blocks=False)
+    return plan if plan.live else plan_for(history, runs)
+
+
+def _is_live(history: History, share: Fraction) -> bool:
+    try:
+        return _plan_within(history, share).live
+    except InputError:  # the layout that was asked for needs more
+        return False
+
+
+def _least_share(history: History, runs: int) -> Fraction:
+    """How much of the budget a run needs to be live. It is 1 where all that can be spared is too little."""
+    parts = _PARTS * runs
+    if not _is_live(history, Fraction(parts - 1, parts)):
+        return Fraction(1)
+    too_few = bisect_left(range(1, parts), True, key=lambda n: _is_live(history, Fraction(n, parts)))
+    return Fraction(too_few + 1, parts)
+
+
+def plans_among(histories: Sequence[History]) -> list[Plan]:
+    """Each run has an equal share of the budget. What small ones leave goes to larger ones, smallest first."""
+    runs = len(histories)
+    shares = [Fraction(1, runs)] * runs
+    if not all(map(_is_live, histories, shares)):
+        left = Fraction(1)
+        for need, i in sorted((_least_share(history, runs), i) for i, history in enumerate(histories)):
+            if need <= left and need < 1:
+                shares[i], left = max(shares[i], need), left - need
+    plans = map(_plan_within, histories, shares)
+    return [plan if plan.live else _recorded(h, plan, runs) for h, plan in zip(histories, plans, strict=True)]
+
+
+def _recorded(history: History, plan: Plan, runs: int) -> Plan:
     rows = max(2, min(_RECORDED_ROWS, CHECKPOINT_CELLS // runs // (2 * history.trail.shape[1])))
     per_epoch = history.problem.batches.per_epoch
     unit = per_epoch if history.steps >= per_epoch * rows / 10 else 1

@@ -10,31 +10,65 @@ import numpy as np
 
 from ..tracer import History
 from .block import Block
-from .chart_points import thinned
 from .draft import Draft
-from .frame import frames
+from .frame import Frame, frames, wide_frame
+from .mesh import lay_mesh, valleys
 from .model import Area, Chart, Points, Series
 from .refs import Ref
 from .rings import lay_rings
 from .run_table import RunTable
 
+_EARLY, _POINTS = 100, 400
+
+
+def early_and_spread(count: int, early: int, spread: int) -> np.ndarray:
+    """Places among `count`: all of the first `early`, and about `spread` more, ever further apart."""
+    if count <= spread:
+        return np.arange(count)
+    later = np.round(np.linspace(0, 1, spread) ** 2 * (count - 1)).astype(int)
+    return np.union1d(np.arange(min(early, count)), later)
+
 
 def path_points(desk: Draft, run: RunTable) -> tuple[Points, Points]:
-    """The two free weights at each row of Run, or at a few hundred of them."""
-    problem = run.draft.problem
-    x, y = thinned(desk, [(problem.weights[i], run.weights[i]) for i in np.flatnonzero(problem.free)])
+    """The two free weights at every early step, where they move furthest, and at a few hundred later ones."""
+    history, problem, words = run.draft.history, run.draft.problem, desk.words
+    keep, free = early_and_spread(len(run.steps), _EARLY, _POINTS), np.flatnonzero(problem.free)
+    if run.draft.plan.stride > 1:  # Run holds only checkpoints
+        steps = np.union1d(np.arange(min(_EARLY, history.steps)), run.steps[keep])
+        table, note = desk.workings(words("chart.points"), len(steps)), words("common.recorded")
+        x, y = (table.add(problem.weights[i], note, history.weights[steps, i], "recorded") for i in free)
+    elif len(keep) < len(run.steps):
+        table = desk.workings(words("chart.points"), len(keep))
+        x, y = (table.add(problem.weights[i], "", run.weights[i][keep], "data") for i in free)
+    else:
+        x, y = (run.weights[i] for i in free)
     return x.points, y.points
+
+
+def _contours(draft: Draft, desk: Draft, histories: Sequence[History]) -> tuple[Frame, list[Points] | None]:
+    """The first frame in which true contours can be drawn, and those."""
+    roomy, tight = frames(histories)
+    if found := lay_rings(draft, desk, roomy.limits):
+        return roomy, found
+    wide = wide_frame(histories)
+    shows_more = valleys(draft, wide.limits) >= max(2, valleys(draft, roomy.limits))
+    for lay, frame in [(lay_mesh, wide)] * shows_more + [
+        (lay_rings, tight),
+        (lay_mesh, roomy),
+        (lay_mesh, tight),
+    ]:
+        if found := lay(draft, desk, frame.limits):
+            return frame, found
+    return tight, None
 
 
 def over_contours(draft: Draft, desk: Draft, histories: Sequence[History], paths: Sequence[Series]) -> Chart:
     """`paths` over the contours of `draft`'s loss, or alone. The cells for it go on `desk`'s Workings."""
-    words, problem, choices = draft.words, draft.problem, frames(histories)
-    title, shown, series = words("contours.alone"), choices[-1], list(paths)
-    for frame in choices:
-        if rings := lay_rings(draft, desk, frame.limits):
-            title, shown = words("contours.title"), frame
-            series.append(Series(words("contours.rings"), rings[0], rings[1], "thin", None))
-            break
+    words, problem, series = draft.words, draft.problem, list(paths)
+    shown, lines = _contours(draft, desk, histories)
+    title = words("contours.title" if lines else "contours.alone")
+    if lines:
+        series.append(Series(words("contours.rings"), lines[0], lines[1], "thin", None))
     x, y = (problem.weights[i] for i in np.flatnonzero(problem.free))
     x_limits, y_limits = map(tuple, shown.limits.tolist())
     return Chart(title, x, y, tuple(series), Area("", 0, 0, 0, 0), False, x_limits, y_limits, shown.ticks)

@@ -1,4 +1,4 @@
-"""Which part of the plane of two weights a chart of descent paths shows."""
+"""Which part of the plane of two weights, or the line of one, a chart of descent paths shows."""
 
 import math
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ _TICKS = (12, 9)  # about the most on each axis
 _ASPECT = 2.1  # a chart's plot, width over height
 _STRETCH = 4  # how far a side may be lengthened so that both axes have the same scale
 _VISIBLE = 0.08  # the least share of the frame that the paths should cross
+_BEYOND = 1.4  # how far a wide view reaches, in lengths of the path
 _NEWTON_STEPS, _NEWTON_WORK = 12, 200_000
 
 
@@ -23,7 +24,7 @@ class Frame(NamedTuple):
 
 
 def with_free(problem: Problem, pairs: np.ndarray) -> np.ndarray:
-    """Whole sets of weights, from (sets, 2) values of the free ones."""
+    """Whole sets of weights, from (sets, free) values of the free ones."""
     weights = np.tile(problem.start, (len(pairs), 1))
     weights[:, problem.free] = pairs
     return weights
@@ -33,7 +34,7 @@ def _lowest_point(problem: Problem, point: np.ndarray) -> np.ndarray | None:
     """The bottom of the bowl around `point`, if Newton's method finds one."""
     for _ in range(_NEWTON_STEPS if problem.batches.count <= _NEWTON_WORK else 0):
         nudge = 1e-5 * (np.abs(point) + 1e-3)
-        slopes = problem.on_batches(with_free(problem, point + np.vstack([[0, 0], np.diag(nudge)])))[1]
+        slopes = problem.on_batches(with_free(problem, point + np.vstack([0 * nudge, np.diag(nudge)])))[1]
         slopes = slopes[:, problem.free]
         bend = (slopes[1:] - slopes[0]) / nudge[:, None]
         if not (
@@ -71,6 +72,26 @@ def rounded(box: np.ndarray) -> Frame:
         ticks.append(tick := round_up((high - low) / most))
         limits.append([float(f"{n * tick:.12g}") for n in (math.floor(low / tick), math.ceil(high / tick))])
     return Frame(np.array(limits), (ticks[0], ticks[1]))
+
+
+def wide_frame(histories: Sequence[History]) -> Frame:
+    """As far from the start in every direction as the paths went in any, where other valleys may lie."""
+    paths = [_worth_showing(history) for history in histories]
+    middle = np.mean([path[0] for path in paths], 0)
+    reach = _BEYOND * np.linalg.norm(np.vstack(paths) - middle, axis=1).max()
+    reach = reach if reach > 1e-6 * np.abs(middle).max() + 1e-30 else max(np.abs(middle).max(), 1)
+    return rounded(np.array([middle - reach, middle + reach]))
+
+
+def stretch(history: History) -> tuple[np.ndarray, float, float]:
+    """For one free weight: the steps worth showing, and limits that hold them and both sides of their valley."""
+    points = _worth_showing(history)
+    with np.errstate(all="ignore"):
+        lowest = _lowest_point(history.problem, points[-1])
+    goal = float((points[-1] if lowest is None else lowest)[0])
+    reach = _BEYOND * np.abs(points - goal).max()
+    reach = reach if reach > 1e-6 * abs(goal) + 1e-30 else max(abs(goal), 1)
+    return points[:, 0], goal - reach, goal + reach
 
 
 def frames(histories: Sequence[History]) -> list[Frame]:

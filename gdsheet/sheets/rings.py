@@ -6,7 +6,8 @@ loss is calculated along parallel grid lines. Near a line's lowest point it is a
 even in a valley narrower than the grid. The same, done across the lines' lowest points, finds each contour's
 two ends. A quadratic bowl comes out exact wherever its valley is near the frame.
 
-That needs one valley. Where the points would stray from their levels or miss a second valley, none are kept.
+That needs one valley. Where the points would stray from their levels or miss a second valley, none are kept,
+and `mesh` has its turn.
 """
 
 from collections.abc import Callable
@@ -56,11 +57,11 @@ _TINY = 1e-100
 _APART = 1e-11  # programs break ties in MATCH differently, so numbers nearer than this are kept from it
 
 
-def _clamp(value: Node, low: Term, high: Term) -> Node:
+def clamp(value: Node, low: Term, high: Term) -> Node:
     return maximum(low, minimum(value, high))
 
 
-def _adder(table: Columns, draft: Draft, page: Page | None = None) -> Callable[..., Ref]:
+def adder(table: Columns, draft: Draft, page: Page | None = None) -> Callable[..., Ref]:
     """Adds columns that are headed by entries of the catalogue, or by a `name`. `page` may repeat their cells."""
 
     def add(key: str, content: Content, note: str = "", name: str = "", **style: Any) -> Ref:
@@ -81,7 +82,7 @@ class _Heights:
     def row(self, line: Term, height: Node) -> Node:
         """The row of `keys` after which a line, counted from 0, reaches a height."""
         found = match_below(maximum(line + height, self.keys[0]), self.keys.down)
-        return _clamp(found, line * _SIDE + 1, line * _SIDE + (_SIDE - 1))
+        return clamp(found, line * _SIDE + 1, line * _SIDE + (_SIDE - 1))
 
     def place(self, line: Term, height: Node, row: Node) -> Node:
         """Where along the line it does, counted from 1."""
@@ -93,14 +94,14 @@ def _heights(desk: Draft, losses: Ref, title: str, reach: int) -> _Heights:
     count = losses.rows.size // _SIDE
     lines = losses[::_SIDE].to(losses.rows[:, _SIDE - 1 :: _SIDE], losses.values.reshape(1, count, _SIDE))
     table = desk.workings(desk.words(f"contours.{title}"), count)
-    add = _adder(table, desk)
+    add = adder(table, desk)
     above = (lines - lowest(lines)) / (absolute(lowest(lines)) + absolute(highest(lines)) + _TINY)
     middle = add(
-        "middle", _clamp(match_exact(1, choose(at_most(above, _APART), 1, 0)), 2, _SIDE - 1), "middle_note"
+        "middle", clamp(match_exact(1, choose(at_most(above, _APART), 1, 0)), 2, _SIDE - 1), "middle_note"
     )
     before, at, after = (index(lines, middle + shift) for shift in (-1, 0, 1))
     slope, bend = add("slope", (after - before) / 2), add("bend", maximum(before + after - 2 * at, _TINY))
-    vertex = add("vertex", middle + _clamp(-slope / bend, -1 - reach, 1 + reach), "vertex_note")
+    vertex = add("vertex", middle + clamp(-slope / bend, -1 - reach, 1 + reach), "vertex_note")
     away = vertex - middle
     floors = add("floor", minimum(lowest(lines), at + slope * away + bend * square(away) / 2))
     table.height = 1
@@ -108,7 +109,7 @@ def _heights(desk: Draft, losses: Ref, title: str, reach: int) -> _Heights:
 
     table = desk.workings(desk.words("contours.heights"), count * _SIDE)
     of, along = np.divmod(np.arange(count * _SIDE), _SIDE)
-    add = _adder(table, desk)
+    add = adder(table, desk)
     line, place = add("line", of * 1.0, digits="whole"), add("place", along + 1.0, digits="whole")
 
     def key(part: slice) -> Node:
@@ -123,7 +124,7 @@ def _heights(desk: Draft, losses: Ref, title: str, reach: int) -> _Heights:
     return _Heights(floors, unit, keys)
 
 
-def _lay_grid(draft: Draft, desk: Draft, pairs: np.ndarray, values: np.ndarray) -> tuple[list[Ref], Ref]:
+def lay_grid(draft: Draft, desk: Draft, pairs: np.ndarray, values: np.ndarray) -> tuple[list[Ref], Ref]:
     """The two weights' cells, and the loss's."""
     problem = draft.problem
     table, weights = desk.workings(desk.words("contours.grid"), len(pairs)), list(draft.starts)
@@ -143,25 +144,25 @@ def _lay_rings(
     bottom = across.floors
 
     # Ranks that grow as squares give a bowl evenly spaced rings.
-    add = _adder(desk.workings(desk.words("contours.levels"), _LEVELS), desk)
+    add = adder(desk.workings(desk.words("contours.levels"), _LEVELS), desk)
     rank = add("rank", np.round((np.arange(0.8, _LEVELS) / _LEVELS * _SIDE) ** 2), digits="whole")
     levels = add(
         "level", bottom + 1.001 * (small(losses.down, rank) - bottom)
     )  # a level on a point would tie
     radius = sqrt(levels - bottom) / across.unit
     left, right = (
-        add(key, _clamp(across.place(0, height, add("row", across.row(0, height))), 1, _SIDE))
+        add(key, clamp(across.place(0, height, add("row", across.row(0, height))), 1, _SIDE))
         for key, height in (("left", -radius), ("right", radius))
     )
 
     # An empty row after each contour breaks the line, so that one series draws them all.
     table = desk.workings(desk.words("contours.points"), 2 * _ARC)
-    add = _adder(table, desk, table.page.repeated(_LEVELS, 2 * _ARC + 1))
+    add = adder(table, desk, table.page.repeated(_LEVELS, 2 * _ARC + 1))
     level, left, right = (cells.reshaped(_LEVELS, 1) for cells in (levels, left, right))
     shares = np.round((1 - np.cos(np.linspace(0, np.pi, _ARC))) / 2, 4)  # closer together at the ends
     side, share = add("side", np.repeat([1.0, -1.0], _ARC)), add("share", np.append(shares, shares[::-1]))
     place = add("place", left + share * (right - left))
-    line = add("line", _clamp(floor(place), 1, _SIDE - 1) - 1)
+    line = add("line", clamp(floor(place), 1, _SIDE - 1) - 1)
 
     def between(this: Node, following: Node) -> Node:
         return this + (place - line - 1) * (following - this)
@@ -172,7 +173,7 @@ def _lay_rings(
         add("crossing", along.place(own, rise, add("row", along.row(own, rise), note)), note)
         for own, note in ((line, "this"), (line + 1, "next"))
     ]
-    places = (place, _clamp(between(*crossings), -3 * _SIDE, 4 * _SIDE))
+    places = (place, clamp(between(*crossings), -3 * _SIDE, 4 * _SIDE))
     return (
         levels,
         along.floors,
@@ -199,34 +200,51 @@ def _is_true(draft: Draft, frame: np.ndarray, levels: np.ndarray, rings: list[Re
     seen = ((frame[:, 0] <= points) & (points <= frame[:, 1])).all(-1)
     if not np.isfinite(points).all() or np.any(seen, 1).sum() < _LEVELS // 2:
         return False
-    around = points[seen] + _STRAY * np.ptp(frame, axis=1) * _AROUND[:, None]
+    return on_levels(draft, frame, points[seen], np.broadcast_to(levels[:, None], seen.shape)[seen])
+
+
+def on_levels(draft: Draft, frame: np.ndarray, points: np.ndarray, wanted: np.ndarray) -> bool:
+    """Whether nearly all of `points` have the loss that is `wanted` of them, right beside them."""
+    around = points + _STRAY * np.ptp(frame, axis=1) * _AROUND[:, None]
     found = draft.problem.losses(with_free(draft.problem, around.reshape(-1, 2))).reshape(len(_AROUND), -1)
-    wanted, slack = np.broadcast_to(levels[:, None], seen.shape)[seen], 1e-6 * np.ptp(levels)
+    slack = 1e-6 * np.ptp(wanted)
     return bool(((found.min(0) <= wanted + slack) & (wanted - slack <= found.max(0))).mean() >= 1 - _STRAYS)
 
 
-def _with_gaps(cells: Ref) -> Points:
+def with_gaps(cells: Ref) -> Points:
     return Points(cells.area, np.pad(cells.values, ((0, 0), (0, 1)), constant_values=np.nan).ravel()[:-1])
+
+
+def survey(draft: Draft, frame: np.ndarray, sides: tuple[int, int]) -> tuple[np.ndarray, np.ndarray] | None:
+    """A grid over `frame` and its losses, unless they are too costly for cells, undefined or flat."""
+    problem = draft.problem
+    if draft.plan.window or not loss_fits(problem, _THRIFT * sides[0] * sides[1], problem.data.train):
+        return None
+    ticks = map(np.linspace, *(frame + _OVERHANG * np.diff(frame)).T, sides)
+    plane = np.stack(np.meshgrid(*ticks, indexing="ij"), -1)
+    losses = problem.losses(with_free(problem, plane.reshape(-1, 2))).reshape(sides)
+    usable = (np.abs(losses) <= BOUND).all() and np.ptp(losses) > 1e-9 * np.abs(losses).max()
+    return (plane, losses) if usable else None
+
+
+def take_back(desk: Draft, first: Ref) -> None:
+    """Take a failed attempt's tables off Workings, from the one that starts with `first`."""
+    sheet = desk.page("workings").sheet
+    sheet.cells = [each for each in sheet.cells if each.row < TOP or each.column < first.column]
 
 
 def lay_rings(draft: Draft, desk: Draft, frame: np.ndarray) -> list[Points] | None:
     """The contours of `draft`'s loss within `frame`, as x and y, from cells put on `desk`'s Workings."""
-    problem = draft.problem
-    if draft.plan.window or not loss_fits(problem, _THRIFT * _SIDE**2, problem.data.train):
+    if not (grid := survey(draft, frame, (_SIDE, _SIDE))):
         return None
-    ticks = [np.linspace(low, high, _SIDE) for low, high in frame + _OVERHANG * np.diff(frame)]
-    plane = np.stack(np.meshgrid(*ticks, indexing="ij"), -1)
-    losses = problem.losses(with_free(problem, plane.reshape(-1, 2))).reshape(_SIDE, _SIDE)
-    if not ((np.abs(losses) <= BOUND).all() and np.ptp(losses) > 1e-9 * np.abs(losses).max()):
-        return None
+    problem, (plane, losses) = draft.problem, grid
     names = [name for name, free in zip(problem.weights, problem.free, strict=True) if free]
     for reach in _REACHES:
         for way, pairs, values in ((1, plane, losses), (-1, plane.swapaxes(0, 1), losses.T)):
-            axes, cells = _lay_grid(draft, desk, pairs.reshape(-1, 2), values.ravel())
+            axes, cells = lay_grid(draft, desk, pairs.reshape(-1, 2), values.ravel())
             levels, floors, rings = _lay_rings(desk, cells, axes[::way], names[::way], reach)
             heights = levels.values[0]
             if _has_one_dip(values, floors.values, heights) and _is_true(draft, frame, heights, rings[::way]):
-                return [_with_gaps(each) for each in rings[::way]]
-            sheet = desk.page("workings").sheet  # take the attempt's tables off again
-            sheet.cells = [each for each in sheet.cells if each.row < TOP or each.column < axes[0].column]
+                return [with_gaps(each) for each in rings[::way]]
+            take_back(desk, axes[0])
     return None
