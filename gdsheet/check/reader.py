@@ -5,19 +5,18 @@ openpyxl gives only one of the two per pass, so it would read the file twice.
 
 from __future__ import annotations
 
-import gc
 import math
 import os
 import posixpath
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 from zipfile import BadZipFile, ZipFile
 
 from gdsheet.check.formulas import column_number, parse_area
 from gdsheet.check.workbook import CellError, Formula, Position, Value, Workbook, Worksheet, size
+from gdsheet.collector import no_collection
 from gdsheet.errors import InputError
 from gdsheet.xlsx.limits import MAX_COLUMNS, MAX_ROWS
 
@@ -35,7 +34,7 @@ _DAMAGE = (BadZipFile, zlib.error, EOFError, RuntimeError, ParseError, LookupErr
 def read_workbook(path: str | os.PathLike[str]) -> Workbook:
     """A workbook's stored values, formulas and defined names. Nothing is recalculated."""
     try:
-        with ZipFile(path) as package, _no_collection():
+        with ZipFile(path) as package, no_collection():
             if sum(part.file_size for part in package.infolist()) > MAX_UNZIPPED_BYTES:
                 raise _TooLarge(f"unzips to more than {MAX_UNZIPPED_BYTES // 10**6:,} MB")
             return _read_package(package)
@@ -48,18 +47,6 @@ def read_workbook(path: str | os.PathLike[str]) -> Workbook:
             f"{path} is not an .xlsx workbook, or is damaged ({str(error)[:120]}). "
             "Open it in a spreadsheet program and save it as .xlsx, without a password."
         ) from None
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Nothing here forms a cycle, and looking for one in the growing tables would take most of the time."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
 
 
 class _TooLarge(Exception):

@@ -11,6 +11,7 @@ from gdsheet.check.engines import find_engine, recalculate
 from gdsheet.check.reader import read_workbook
 from gdsheet.check.rounding import Rounding
 from gdsheet.check.workbook import Cell, CellError, Formula, Value, Workbook, Worksheet
+from gdsheet.collector import no_collection
 from gdsheet.errors import InputError
 from gdsheet.sheets.model import column_letters
 from gdsheet.xlsx.limits import MAX_COLUMNS, MAX_ROWS
@@ -66,6 +67,7 @@ def agree(a: Value | None, b: Value | None, tolerance: float = 0.0) -> bool:
     return a == b or (isinstance(a, CellError) and isinstance(b, CellError)) or tolerance == float("inf")
 
 
+@no_collection()
 def check(path: str | os.PathLike[str], engine: str = "ironcalc") -> CheckResult:
     """Recalculates a workbook without its stored values, and compares every formula's result with them.
 
@@ -77,6 +79,9 @@ def check(path: str | os.PathLike[str], engine: str = "ironcalc") -> CheckResult
     stored = read_workbook(path)
     fresh = recalculate(stored, engine)
     suspects = _differing(stored, fresh)
+    formulas = sum(len(sheet.formulas) for sheet in stored.sheets.values())
+    if not suspects:
+        return CheckResult(engine, formulas, 0, (), False)
     # A formula with no stored value is a mismatch already. Its readers are judged by its fresh value.
     known = Workbook(
         {
@@ -98,7 +103,7 @@ def check(path: str | os.PathLike[str], engine: str = "ironcalc") -> CheckResult
     faults = [cell for cell in suspects if cell in wrong or cell in loops or cell not in alone]
     return CheckResult(
         engine=engine,
-        formulas=sum(len(sheet.formulas) for sheet in stored.sheets.values()),
+        formulas=formulas,
         mismatches=len(faults),
         first=tuple(_describe(stored, c, wrong.get(c, fresh[c]), c in loops) for c in faults[:_LISTED]),
         sensitive=not faults and is_sensitive(stored, fresh, suspects),

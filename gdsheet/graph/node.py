@@ -94,7 +94,7 @@ def make(op: Op, *operands: Term, data: Hashable = None, units: int | None = Non
     key = (op, args, data)
     node = _known.get(key)
     if node is None:
-        width = max((arg.units for arg in args), default=0) if units is None else units
+        width = max([0, *[arg.units for arg in args]]) if units is None else units
         node = _known[key] = Node(op, args, data, width)
     return node
 
@@ -176,18 +176,21 @@ def walk(roots: Iterable[Node], stop: Container[Node] = ()) -> list[Node]:
     """Every node under `roots`, operands first. Nodes in `stop` are listed but not entered."""
     order: list[Node] = []
     seen: set[Node] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        node, entered = stack.pop()
-        if entered:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            if not node.args or node in stop:
+    entered: list[Node] = []
+    pending = [iter(roots)]  # the roots, then the operands of each node entered
+    while pending:
+        for node in pending[-1]:
+            if node not in seen:
+                seen.add(node)
+                if node.args and node not in stop:
+                    entered.append(node)
+                    pending.append(iter(node.args))
+                    break
                 order.append(node)
-            else:
-                stack.append((node, True))
-                stack.extend([(arg, False) for arg in reversed(node.args)])
+        else:
+            pending.pop()
+            if entered:
+                order.append(entered.pop())
     return order
 
 

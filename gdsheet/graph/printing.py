@@ -11,12 +11,13 @@ from .layers import DOT, LARGEST, pairwise_largest, products
 from .node import ADD, ATOM, CONST, POWER, PRODUCT, SIGNED, SUM, Node, add_up, walk
 
 Notation = Literal["sheet", "array", "maths"]
+_Run = Callable[[Sequence[Node]], str | None]
 _OPERAND = re.compile(r"\{(\d)[^}]*\}")
 _LONGEST_SUM = 60
 _LONGEST_LITERAL = 120  # Excel allows 255 UTF-16 units in a string inside a formula
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Text:
     """Printed text that brackets itself where it would bind too loosely."""
 
@@ -49,37 +50,49 @@ def show(
     notation: Notation,
     leaf: Callable[[Node], str],
     stop: Container[Node] = (),
-    run: Callable[[Sequence[Node]], str | None] = lambda nodes: None,
+    run: _Run = lambda nodes: None,
 ) -> str:
     """Print `root`. `leaf` prints symbols, cells and nodes in `stop`; `run` may print several as one range."""
-    maths = notation == "maths"
-    printed: dict[Node, Text] = {}
+    return _Printer(notation, leaf, stop, run).visit(root).text
 
-    def visit(top: Node) -> Text:
-        for node in walk([top], _Either(stop, printed)):
-            if node not in printed:
-                printed[node] = one(node)
-        return printed[top]
 
-    def one(node: Node) -> Text:
-        op = node.op
+class _Printer:
+    def __init__(
+        self, notation: Notation, leaf: Callable[[Node], str], stop: Container[Node], run: _Run
+    ) -> None:
+        self.leaf, self.stop, self.run = leaf, stop, run
+        self.maths, self.array = notation == "maths", notation == "array"
+        self.printed: dict[Node, Text] = {}
+
+    def __contains__(self, node: object) -> bool:
+        """Whether a node needs no entering."""
+        return node in self.printed or node in self.stop
+
+    def visit(self, top: Node) -> Text:
+        for node in walk([top], self):
+            if node not in self.printed:
+                self.printed[node] = self.one(node)
+        return self.printed[top]
+
+    def one(self, node: Node) -> Text:
+        op, maths = node.op, self.maths
         if op is CONST:
             return _number(node.value, maths)
         if op is TEXT:
             return _literal(node.value)
-        if node in stop or not (node.args or op.sheet):
-            return Text(leaf(node))
+        if not (node.args or op.sheet) or node in self.stop:
+            return Text(self.leaf(node))
         if op in (NAMED, SLOPED):
-            return printed[node.args[0]]
+            return self.printed[node.args[0]]
         if op is DOT:
-            return weighted_sum(node)
-        if op is LARGEST and notation == "array":
-            return visit(pairwise_largest(node))
-        args = [printed[arg] for arg in node.args]
+            return self.weighted_sum(node)
+        if op is LARGEST and self.array:
+            return self.visit(pairwise_largest(node))
+        args = [self.printed[arg] for arg in node.args]
         if op is ADD and node.args[1].op is DOT and args[1].text[0] not in "-−":
             args[1] = Text(args[1].text)  # a bias and its weighted sum read as one sum
-        template = op.maths if maths else (notation == "array" and op.array) or op.sheet
-        joined = (", " if maths else ",").join(arg.text for arg in args)
+        template = op.maths if maths else (self.array and op.array) or op.sheet
+        joined = (", " if maths else ",").join([arg.text for arg in args])
         binds = op.binds
         if maths and template.startswith("{0:5}"):
             binds = POWER
@@ -87,23 +100,14 @@ def show(
             binds = PRODUCT if template.startswith("Σ") else ATOM
         return Text(template.format(*args, all=joined), binds)
 
-    def weighted_sum(node: Node) -> Text:
-        half, terms = len(node.args) // 2, products(node)
-        if half > 2 and maths and (half > 4 or len(visit(add_up(terms)).text) > _LONGEST_SUM):
-            return Text(f"{visit(terms[0])} + … + {visit(terms[-1])}", SUM)
-        if half > 4 and (first := run(node.args[:half])) and (second := run(node.args[half:])):
+    def weighted_sum(self, node: Node) -> Text:
+        half, visit = len(node.args) // 2, self.visit
+        weights, inputs = node.args[:half], node.args[half:]
+        if half > 2 and self.maths and (half > 4 or len(visit(add_up(products(node))).text) > _LONGEST_SUM):
+            return Text(f"{visit(weights[0] * inputs[0])} + … + {visit(weights[-1] * inputs[-1])}", SUM)
+        if half > 4 and (first := self.run(weights)) and (second := self.run(inputs)):
             return Text(f"SUMPRODUCT({first},{second})")
-        return visit(add_up(terms))
-
-    return visit(root).text
-
-
-class _Either:
-    def __init__(self, first: Container[Node], second: Container[Node]) -> None:
-        self.first, self.second = first, second
-
-    def __contains__(self, node: object) -> bool:
-        return node in self.first or node in self.second
+        return visit(add_up(products(node)))
 
 
 def length_of(node: Node, lengths: dict[Node, int], array: bool) -> int:

@@ -96,8 +96,12 @@ class _Printer:
 
 
 def formula_of(root: Node, sheet: str, repeat: int = 1, height: int = 1) -> Formula:
-    printer, entry = _Printer(sheet, repeat, height), _entry(root)
-    text = show(root, "array" if entry == "array" else "sheet", printer.leaf, run=printer.run)
+    printer = _Printer(sheet, repeat, height)
+    if isinstance(root, Ref):
+        entry, text = "normal", printer.leaf(root)
+    else:
+        entry = _entry(root)
+        text = show(root, "array" if entry == "array" else "sheet", printer.leaf, run=printer.run)
     if entry == "sumproduct":
         pieces = text.split("'")  # a sheet's name could hold anything
         text = "'".join(p if i % 2 else p.replace("SUM(", "SUMPRODUCT(") for i, p in enumerate(pieces))

@@ -5,7 +5,9 @@ Rows and columns count from 1.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -195,6 +197,12 @@ class Book:
     taken: set[str] = field(default_factory=set)  # the names, folded to one letter case
 
 
+def is_finite(numbers: np.ndarray) -> bool:
+    """Whether all are. Most arrays hold one number, for which numpy is slow."""
+    return math.isfinite(numbers.item()) if numbers.size == 1 else bool(np.isfinite(numbers).all())
+
+
+@cache
 def column_letters(column: int) -> str:
     """1 is A, 27 is AA."""
     letters = ""

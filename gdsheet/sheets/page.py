@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from ..graph.evaluate import evaluate
 from ..graph.functions import TEXT
 from ..graph.node import CONST, Node, substitute, walk
 from .formula import formula_of
-from .model import Area, Cells, Highlight, Role, Sheet, Style, Tone, column_letters
+from .model import Area, Cells, Highlight, Role, Sheet, Style, Tone, column_letters, is_finite
 from .refs import Ref, stacked
 
 Content = Node | str | float | np.ndarray | Sequence[str] | None
 Scope = Mapping[Node, Node]
+_style = cache(Style)
 
 
 def _stored(values: Any) -> np.ndarray:
@@ -24,11 +26,10 @@ def _stored(values: Any) -> np.ndarray:
     array = np.asarray(values)
     if array.dtype.kind in "UO":
         array = array.astype(object)
-    elif not np.isfinite(array := array + 0.0).all():
-        array = np.where(
-            np.isfinite(array), array, np.nan
-        )  # in a sheet, an overflow spreads as an error does
-    return array if array.ndim == 3 else np.atleast_2d(array)[..., None]
+    elif not is_finite(array := array + 0.0):
+        # In a sheet, an overflow spreads as an error does.
+        array = np.where(np.isfinite(array), array, np.nan)
+    return array if array.ndim == 3 else array.reshape((1, 1, *array.shape, 1)[-3:])
 
 
 def _room(expr: Node) -> int:
@@ -56,7 +57,9 @@ class Page:
 
     def reserve(self, row: int, column: int, values: Any, height: int = 1) -> Ref:
         """Cells that other formulas may read before they are written."""
-        rows = row + self.stride * np.arange(self.repeat)[:, None] + np.arange(height)
+        rows = np.arange(row, row + height)[None]
+        if self.repeat != 1:
+            rows = rows + self.stride * np.arange(self.repeat)[:, None]
         return Ref(self.sheet.name, column, rows, _stored(values))
 
     def put(
@@ -92,7 +95,7 @@ class Page:
                 row,
                 column,
                 ref.value[..., 0],
-                Style(role, **style),
+                _style(role, **style),
                 formula,
                 height,
                 self.repeat,

@@ -36,7 +36,8 @@ class Ref(Node):
     @property
     def values(self) -> np.ndarray:
         """(repeat, height)"""
-        return np.broadcast_to(self.value[..., 0], self.rows.shape)
+        values = self.value[..., 0]
+        return values if values.shape == self.rows.shape else np.broadcast_to(values, self.rows.shape)
 
     @property
     def item(self) -> Any:
@@ -61,7 +62,8 @@ class Ref(Node):
 
     def __getitem__(self, index: Any) -> Ref:
         """Some of the cells, by their place down the column."""
-        index = [index] if isinstance(index, int | np.integer) else index
+        if isinstance(index, int | np.integer):
+            return self.moved(self.rows[:, index, None], self.values[:, index, None])
         return self.moved(self.rows[:, index], self.values[:, index])
 
     def reshaped(self, repeat: int, height: int) -> Ref:

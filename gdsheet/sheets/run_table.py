@@ -51,7 +51,7 @@ class RunTable:
     def __init__(self, draft: Draft) -> None:
         history, plan, words, problem = draft.history, draft.plan, draft.words, draft.problem
         self.draft, self.page = draft, draft.page("run")
-        self.steps = np.unique(np.append(np.arange(0, history.steps, plan.stride), history.steps))
+        self.steps = np.append(np.arange(0, history.steps, plan.stride), history.steps)
         batches, recorded = problem.batches, words("common.recorded") * (not plan.live)
         table = Columns(self.page, TOP, len(self.steps))
         self.step = table.add(

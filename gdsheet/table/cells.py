@@ -51,4 +51,8 @@ def kind_of(cell: Cell) -> Kind:
 
 
 def is_blank(cells: Iterable[Cell]) -> bool:
-    return not any(map(cell_text, cells))
+    for cell in cells:
+        # Nearly every row of a large file ends here, at a digit or a letter.
+        if (isinstance(cell, str) and cell[-1:].isalnum()) or cell_text(cell):
+            return False
+    return True

@@ -40,6 +40,8 @@ class Column:
     @cached_property
     def _joined(self) -> str | None:
         """All the cells as one string, for checks at C speed. None unless every cell is text."""
+        if isinstance(self.cells, np.ndarray):
+            return None
         try:
             return "\n".join(cast(list[str], self.cells))
         except TypeError:

@@ -13,7 +13,7 @@ from gdsheet.table.header import SAMPLE_ROWS, Row
 from gdsheet.table.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, check_limit
 from gdsheet.table.separator import ONE_COLUMN, find_separator, parse_separator
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _SEPARATOR_HINT = re.compile(r'"?sep=([^\w"])"?[,;\t]*', re.IGNORECASE)
 _CODE_FENCE = re.compile(r"```\w*\s*")
 _SAVETXT_ROW = re.compile(r"-?\d\.\d{18}e|[-+\d.e]+( [-+\d.e]+)+$")
@@ -86,7 +86,7 @@ def _rows(lines: list[str], source: str, separator: str) -> Iterator[Row]:
         for cells in reader:
             if len(cells) > MAX_COLUMNS:
                 check_limit(source, len(cells), MAX_COLUMNS, "columns")
-            yield Row(line, cast(list[Cell], cells))
+            yield Row(line, cast("list[Cell]", cells))
             line = reader.line_num + 1
     except csv.Error:
         raise InputError(

@@ -1,5 +1,6 @@
 """Finds the row of column names among the first rows of a file."""
 
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -31,7 +32,8 @@ def find_start(rows: list[Row], source: str, unit: str) -> Start:
     """
     width = max(len(row.cells) for row in rows)
     rows = rows[: max(10, _SAMPLE_CELLS // width)]
-    kinds = [[*map(kind_of, row.cells), *[Kind.EMPTY] * (width - len(row.cells))] for row in rows]
+    kind = cache(kind_of)  # the cells of a wide table repeat a great deal
+    kinds = [[*map(kind, row.cells), *[Kind.EMPTY] * (width - len(row.cells))] for row in rows]
     # The lower half is clear of titles, so it shows what each column holds.
     body = list(zip(*kinds[len(kinds) // 2 :], strict=True))
     numeric = [

@@ -10,6 +10,7 @@ from .kernel import Kernel
 from .stopping import Length, is_far_above, length_of
 
 _RETRIES = 5
+_USUAL_TRIALS = 12
 _ANY_RATE = 0.01
 
 
@@ -49,7 +50,7 @@ def _first_guess(problem: Problem) -> int | None:
     return _rung_below(100 * guess) if 1e-90 < guess < 1e90 else 0
 
 
-def find_rate(kernel: Kernel, length: Length) -> float:
+def find_rate(kernel: Kernel, length: Length, progress: Progress | None = None) -> float:
     """The rung that does best in a short trial, among those that descend calmly."""
     problem, per_epoch = kernel.problem, kernel.problem.batches.per_epoch
     cheap = len(problem.weights) * problem.batches.size < 100_000
@@ -71,6 +72,8 @@ def find_rate(kernel: Kernel, length: Length) -> float:
             )
             # Rounded, so that among rates that all converge the smallest wins.
             tried[index] = (True, math.inf) if fails else (rose, round(late / (abs(losses[0]) or 1.0), 12))
+            if progress and not cheap:
+                progress(len(tried), max(_USUAL_TRIALS, len(tried) + 1))
         return tried[index]
 
     if (top := _first_guess(problem)) is None:
@@ -102,7 +105,7 @@ def train(problem: Problem, progress: Progress | None = None) -> History:
     length, kernel = length_of(problem), Kernel(problem)
     if "rate" in problem.settings:
         return descend(kernel, float(problem.settings["rate"]), length, progress)
-    return _first_that_works(kernel, _rung_below(find_rate(kernel, length) * 1.5), length, progress)
+    return _first_that_works(kernel, _rung_below(find_rate(kernel, length, progress) * 1.5), length, progress)
 
 
 def working_rate(history: History) -> float | None:

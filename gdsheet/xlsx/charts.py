@@ -146,8 +146,8 @@ def _tile_size(chart: Chart, grid: Grid) -> int:
     # Titles, tick labels and the legend take the rest.
     across = sum(grid.widths[area.left : area.right + 1]) * POINTS_PER_WIDTH - 60
     down = float(grid.heights[area.top : area.bottom + 1].sum()) - 80
-    columns = np.unique(_finite([series.x for series in shades])).size
-    rows = np.unique(_finite([series.y for series in shades])).size
+    columns = len(set(_finite([series.x for series in shades]).tolist()))
+    rows = len(set(_finite([series.y for series in shades]).tolist()))
     return min(max(math.ceil(max(across / max(columns - 1, 1), down / max(rows - 1, 1))), 2), 30)
 
 

@@ -99,7 +99,7 @@ def _guarded(code: str, places: int) -> str:
 
 
 def _typical(numbers: np.ndarray) -> float:
-    sizes = sorted(abs(number) for number in numbers.tolist() if number)
+    sizes = sorted(filter(None, map(abs, numbers.tolist())))
     return sizes[len(sizes) // 2] if sizes else 0.0
 
 

@@ -13,6 +13,7 @@ from openpyxl.workbook.defined_name import DefinedName
 from openpyxl.writer.excel import ExcelWriter
 from openpyxl.xml.constants import DRAWING_NS, REL_NS, SHARED_STRINGS
 
+from gdsheet.collector import no_collection
 from gdsheet.sheets.model import Book
 from gdsheet.xlsx import record
 from gdsheet.xlsx.archive import add_part
@@ -29,6 +30,7 @@ _STRINGS = "xl/sharedStrings.xml"
 _FONT_ORDER = ("b", "i", "sz", "color", "name", "family", "scheme")
 
 
+@no_collection()
 def pack(book: Book, file: IO[bytes], progress: Callable[[int, int], object] | None = None) -> None:
     """Write `book` into an open file."""
     check_limits(book)

@@ -87,7 +87,7 @@ def _breaks(
     for first, end in together:
         if first <= last and (size := reach[min(end, last)] - reach[first - 1]) <= later_page:
             harm[first:end] += size
-    stops = np.unique([*(row for row in forced if 0 < row < last), last])
+    stops = np.array(sorted({*(row for row in forced if 0 < row < last), last}))
     ends: list[int] = []
     done = 0
     while len(ends) < _MOST_BREAKS:

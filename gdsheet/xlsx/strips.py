@@ -1,11 +1,10 @@
 """A description's cells, checked and put in one shape for the rest of the writer."""
 
-import math
 from numbers import Real
 
 import numpy as np
 
-from gdsheet.sheets.model import Cells
+from gdsheet.sheets.model import Cells, is_finite
 from gdsheet.xlsx.digits import GENERAL, number_format
 from gdsheet.xlsx.limits import check_text, last_row
 from gdsheet.xlsx.look import LOOKS
@@ -29,9 +28,7 @@ class Strip:
         numeric = values.dtype.kind in "fiu"
         self.values = _two_axes(values.astype(float if numeric else object, copy=False), cells)
         self.texts, numbers = ([], self.values.ravel()) if numeric else _sort_out(self.values)
-        self.finite = numeric and (
-            math.isfinite(numbers.item()) if numbers.size == 1 else bool(np.isfinite(numbers).all())
-        )
+        self.finite = numeric and is_finite(numbers)
         if numbers.size or (self.look.align == "right" and not cells.room and not self.texts):
             self.format = number_format(cells, numbers if self.finite else numbers[np.isfinite(numbers)])
         else:
@@ -53,7 +50,8 @@ class Strip:
 def _two_axes(array: np.ndarray, cells: Cells) -> np.ndarray:
     if array.size == 1:
         return array.reshape(1, 1)
-    whole = np.broadcast_to(array, (cells.repeat, cells.height))
+    shape = (cells.repeat, cells.height)
+    whole = array if array.shape == shape else np.broadcast_to(array, shape)
     return whole[: None if whole.strides[0] else 1, : None if whole.strides[1] else 1]
 
 

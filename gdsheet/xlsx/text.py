@@ -2,7 +2,7 @@
 
 import re
 import sys
-from functools import cache, lru_cache
+from functools import lru_cache
 from html import escape
 
 import numpy as np
@@ -17,7 +17,7 @@ _NEEDS_CODE = re.compile(f"[{_UNWRITABLE}]|_(?=x[0-9A-Fa-f]{{4}}[_{_UNWRITABLE}]
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LITERAL = re.compile('"[^"]*"')
 
-letters = cache(column_letters)
+letters = column_letters
 
 
 def xml_text(text: str) -> str:
