@@ -83,10 +83,13 @@ def reporting_errors(as_json: bool = False) -> Iterator[None]:
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     """A callback for (done, total). It draws a bar only on a terminal, and only once the work proves long."""
     started, shown = time.monotonic(), list[Any]()
+    watched = (
+        sys.stderr.isatty()
+    )  # asked once: each call would hand the interpreter to the compressing thread
     with ExitStack() as stack:
 
         def update(done: int, total: int) -> None:
-            if not shown and sys.stderr.isatty() and time.monotonic() - started > _PATIENCE:
+            if not shown and watched and time.monotonic() - started > _PATIENCE:
                 from rich.console import Console
                 from rich.progress import Progress
 
