@@ -26,7 +26,7 @@ def early_and_spread(count: int, early: int, spread: int) -> np.ndarray:
     if count <= spread:
         return np.arange(count)
     later = np.round(np.linspace(0, 1, spread) ** 2 * (count - 1)).astype(int)
-    return np.union1d(np.arange(min(early, count)), later)
+    return np.array(sorted({*range(min(early, count)), *later.tolist()}))  # np.union1d would import numpy.ma
 
 
 def path_points(desk: Draft, run: RunTable) -> tuple[Points, Points]:
