@@ -8,7 +8,7 @@ PYTHON ?= python3
 BIN := $(VENV)/bin
 endif
 
-.PHONY: demo test lint venv
+.PHONY: demo test lint bench venv
 
 demo: $(VENV)/has-gdsheet
 	"$(BIN)/gdsheet" trace house-prices -o house-prices.xlsx
@@ -20,6 +20,10 @@ lint: $(VENV)/has-extra-lint
 	"$(BIN)/python" -m ruff check .
 	"$(BIN)/python" -m ruff format --check .
 	"$(BIN)/python" -m mypy
+
+# Choose sections with `make bench SECTIONS="tracing startup"`.
+bench: $(VENV)/has-extra-bench
+	"$(BIN)/python" -m benchmarks $(SECTIONS)
 
 venv: $(VENV)/pyvenv.cfg
 

@@ -1,0 +1,22 @@
+"""Run the command in the arguments, and print its seconds and peak bytes.
+
+A child's peak memory starts from its parent's, so the parent has to be this small process.
+"""
+
+import subprocess
+import sys
+import time
+
+
+def peak_bytes() -> int:
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+if __name__ == "__main__":
+    start = time.perf_counter()
+    subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+    print(time.perf_counter() - start, peak_bytes())

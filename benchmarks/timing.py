@@ -1,0 +1,59 @@
+"""Timing commands and calls. A task is a function that does its work once and says what that cost."""
+
+import gc
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+_STOPWATCH = Path(__file__).with_name("stopwatch.py")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak: int = 0  # bytes, where known
+
+
+Task = Callable[[], Cost]
+
+
+def process(*command: object) -> Task:
+    def task() -> Cost:
+        done = subprocess.run(
+            [sys.executable, _STOPWATCH, *map(str, command)], capture_output=True, text=True
+        )
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        seconds, peak = done.stdout.split()
+        return Cost(float(seconds), int(peak))
+
+    return task
+
+
+def cli(*arguments: object) -> Task:
+    return process(sys.executable, "-m", "gdsheet", *arguments)
+
+
+def call(function: Callable[[], object]) -> Task:
+    def task() -> Cost:
+        gc.collect()
+        gc.freeze()  # so that nobody pays for the collector's passes over the benchmark's own objects
+        start = time.perf_counter()
+        function()
+        seconds = time.perf_counter() - start
+        gc.unfreeze()
+        return Cost(seconds)
+
+    return task
+
+
+def best(*tasks: Task, rounds: int = 9, patience: float = 4) -> list[Cost]:
+    """Each task's quickest round. They take turns, and each drops out once it has had `patience` seconds."""
+    costs: list[list[Cost]] = [[] for _ in tasks]
+    for _ in range(rounds):
+        for task, found in zip(tasks, costs, strict=True):
+            if sum(cost.seconds for cost in found) < patience:
+                found.append(task())
+    return [min(found) for found in costs]
