@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Literal
+from unicodedata import category
 
 from .functions import NAMED, SLOPED, TEXT
 from .layers import DOT, LARGEST, pairwise_largest, products
@@ -39,7 +40,8 @@ def _number(value: float, maths: bool) -> Text:
 
 
 def _literal(words: str) -> Text:
-    words = "".join(char if char.isprintable() else " " for char in words)
+    # Python calls a no-break space unprintable, but the formula must give the very text that is stored.
+    words = "".join(char if char.isprintable() or category(char) == "Zs" else " " for char in words)
     pieces = [words[i : i + _LONGEST_LITERAL] for i in range(0, len(words) or 1, _LONGEST_LITERAL)]
     quoted = "&".join('"' + piece.replace('"', '""') + '"' for piece in pieces)
     return Text(quoted if len(pieces) == 1 else f"({quoted})")
