@@ -48,7 +48,7 @@ def lay_findings(page: Page, row: int, report: Report) -> int:
         for finding in (each for each in report.findings if each.stage == stage):
             for sentence in report.explained(finding):
                 row = paragraph(page, row, "", sentence)
-    for i, note in enumerate(report.notes):
+    for i, note in enumerate(filter(None, (*report.notes, words("common.translated")))):
         row = paragraph(page, row, words("audit_book.notes") * (i == 0), note, "note")
     return row + 1
 

@@ -31,6 +31,7 @@ _PARTS = ("students", "keys")
 _PRINTED = ("example.pdf", "class.pdf", "keys.pdf")
 _MARKING_WORDS = (
     "sheet.",
+    "common.translated",
     "handout.id",
     "handout.score",
     "marked.",

@@ -181,6 +181,8 @@ class Layout:
             cells |= dict(zip(map(setting, part), refs, strict=True))
             row += 2
         self._read(None, first, 0)
+        if notice := words("common.translated"):
+            page.put(row, 1, notice, "note", span=width)  # in the spare row, so that no address moves
         return row + 1, cells
 
     def _read(self, block: Block | None, first: int, number: int) -> None:

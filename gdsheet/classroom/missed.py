@@ -46,7 +46,7 @@ def summary_book(scheme: Scheme, missed: Sequence[Missed], marked: int) -> Book:
     page = Page(sheet)
     page.put(1, 1, f"{words('missed.title')}: {scheme.title}", "title", span=6)
     count = page.put(2, 1, float(marked), "recorded", digits="whole")
-    page.put(2, 2, words("missed.note"), "note", span=5, wrap=True)
+    page.put(2, 2, words.with_notice(words("missed.note")), "note", span=5, wrap=True)
     headers = ("marked.cell", "marked.what", "missed.wrong", "missed.empty", "missed.share", "missed.cause")
     page.along(_HEADER, 1, list(map(words, headers)), "header")
     for column, field in (1, "cell"), (2, "what"), (6, "cause"):

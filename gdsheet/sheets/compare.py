@@ -231,7 +231,10 @@ class Summary:
 
         top = self._place(charts, row + 2) + 1
         page.put(top, 1, words("overview.problem"), "heading", span=width)
-        lines = [*_problem_lines(drafts), (words("overview.made_by"), f"gdsheet {__version__}")]
+        lines = [
+            *_problem_lines(drafts),
+            (words("overview.made_by"), words.with_notice(f"gdsheet {__version__}")),
+        ]
         for row, (label, paragraph) in enumerate(lines, top + 1):
             page.put(row, 1, label, "label")
             page.put(row, 2, paragraph, "text", span=width - 1, wrap=True)

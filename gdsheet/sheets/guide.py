@@ -30,7 +30,7 @@ def lay_guide(panel: Panel) -> None:
     panel.paragraph(words("overview.layout"), f"{plan.layout}: {layout}", "note")
     if is_sensitive(draft.history):
         panel.paragraph(words("overview.sensitive"), words("overview.sensitive_note"), "note")
-    panel.paragraph(words("overview.made_by"), f"gdsheet {__version__}", "note")
+    panel.paragraph(words("overview.made_by"), words.with_notice(f"gdsheet {__version__}"), "note")
     settings = reproducing_settings(draft.history)
     lines = [f"{key} = {as_toml(value)}" for key, value in settings.items() if key not in ("title", "about")]
     for i, line in enumerate(_paragraphs(lines)):

@@ -17,6 +17,8 @@ from ..lesson.load import read_toml
 
 _HOME = Path(__file__).parent
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_COUNTS = frozenset({"count", "last", "shown", "size", "step", "steps", "stride", "wrong"})
+_GROUPING = re.compile(r"(?<=\d),(?=\d)")
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,14 @@ class Words:
     sentences: Mapping[str, str]
 
     def __call__(self, key: str, /, **values: object) -> str:
+        # Where the comma is the decimal mark, 1,500 steps would read as one and a half.
+        for name in _COUNTS.intersection(values):
+            values[name] = self.sentences["common.thousands"].join(_GROUPING.split(str(values[name])))
         return PLACEHOLDER.sub(lambda found: str(values[found[1]]), self.sentences[key])
+
+    def with_notice(self, text: str) -> str:
+        """`text`, and under it the catalogue's notice that it is model-translated, if it has one."""
+        return "\n".join(filter(None, (text, self("common.translated"))))
 
 
 def languages() -> list[str]:
@@ -62,7 +71,8 @@ def _own(path: Path) -> Words:
         if key not in known:
             raise InputError(f"{path.name} has the unknown entry '{key}'. {suggest(key, known)}")
         allowed = PLACEHOLDER.findall(known[key])
-        if not isinstance(text, str) or not text or not set(PLACEHOLDER.findall(text)) <= set(allowed):
+        is_text = isinstance(text, str) and (text or key == "common.translated")
+        if not is_text or not set(PLACEHOLDER.findall(text)) <= set(allowed):
             places = ", ".join(f"{{{name}}}" for name in allowed) or "none"
             raise InputError(
                 f"'{key}' in {path.name} must be text in quotes. Its placeholders are: {places}."
