@@ -16,7 +16,7 @@ from .draft import TOP, Draft
 from .functions import is_error, sentence
 from .model import Allowed
 from .page import Columns, Page
-from .plan import ARRAY_WORK, DEEPEST, LONG_FORMULA, deepest
+from .plan import DEEPEST, LONG_FORMULA, SIDE_WORK, deepest
 from .refs import Ref
 
 NUDGE = 1e-5  # of the weight's size, or of 1 if that is more
@@ -55,7 +55,7 @@ def fits_in_formulas(block: Block) -> bool:
         ranges = {node for node, cells in fixed.items() if isinstance(cells, Ref) and cells.is_range}
         length = array_lengths(loss, lambda leaf, ranges=ranges: 30 if leaf in ranges else 18, fixed)[0]  # type: ignore[misc]
         work += 2 * length * block.size
-        if length > LONG_FORMULA or work > ARRAY_WORK // 2 or deepest(loss, fixed) > DEEPEST:
+        if length > LONG_FORMULA or work > SIDE_WORK or deepest(loss, fixed) > DEEPEST:
             return False
     return True
 

@@ -1,4 +1,7 @@
-"""Which layout a run gets. The budgets keep a full recalculation in LibreOffice to a few seconds."""
+"""Which layout a run gets. The budgets keep a full recalculation in LibreOffice under five seconds.
+
+`docs/limits.md` says how they were measured.
+"""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
@@ -12,8 +15,15 @@ from ..problem import Problem
 from ..problem.dataset import Rows
 from ..tracer import History
 
-LIVE_CELLS = 200_000  # formulas on Steps or Run, for a layout to be chosen
-ARRAY_WORK = 800_000_000  # characters of array formula, times the rows that each reads
+# The unit of work is one character of an array formula, for one row that it reads.
+WORK = 1_200_000_000  # a whole workbook
+SIDE_WORK = 300_000_000  # each of the gradient check, the loss by epoch and the test loss
+_FORMULA, _NUMBER = 1_600, 400  # a cell with an ordinary formula, and a recorded one
+_PARSING = 75  # loading an array formula costs as much as working it out for this many rows
+
+LIVE_CELLS = 200_000  # formulas on Steps, for the full layout to be chosen
+COMPACT_CELLS = 400_000  # on Run; likewise
+LIVE_BLOCKS = 5_000  # small blocks are mostly headings, which take time to load too
 SHORT_FORMULA, LONG_FORMULA = 2_500, 7_000  # characters: one that can be read, and one that Excel allows
 DEEPEST = 60  # Excel allows 64 levels
 BLOCK_CELLS = 100_000  # one block; past this, sheets show a window of rows
@@ -79,13 +89,30 @@ def deepest(roots: Sequence[Node], stop: Container[Node] = ()) -> int:
     return max(depth[root] for root in roots)
 
 
+def _array_work(length: int, times: int, rows: int) -> int:
+    return length * times * (rows + _PARSING)
+
+
 def loss_fits(problem: Problem, times: int, rows: Rows) -> bool:
     """Whether the loss over `rows` can be one formula, written `times` times."""
     loss = [problem.unrolled.loss]
     length = lengths(loss)[0]
-    return (
-        length <= LONG_FORMULA and length * times * len(rows) <= ARRAY_WORK // 2 and deepest(loss) <= DEEPEST
-    )
+    quick = _array_work(length, times, len(rows)) <= SIDE_WORK
+    return length <= LONG_FORMULA and quick and deepest(loss) <= DEEPEST
+
+
+def _progress_work(history: History, test: Rows | None) -> int:
+    """What a live run spends on the whole loss and the test loss after each epoch."""
+    problem = history.problem
+    times, length = history.steps // problem.batches.per_epoch + 2, lengths([problem.unrolled.loss])[0]
+    sets = [rows for rows in (None if problem.batches.whole else problem.data.train, test) if rows]
+    return sum(_array_work(length, times, len(rows)) for rows in sets if loss_fits(problem, times, rows))
+
+
+def _inspection_work(problem: Problem) -> int:
+    """Inspect's block and second forward pass, and the gradient check's two nudges of each weight."""
+    nudges = _array_work(lengths([problem.unrolled.loss])[0], 2 * len(problem.weights), problem.batches.size)
+    return block_cells(problem) * _FORMULA * 3 // 2 + min(nudges, SIDE_WORK)
 
 
 def _strides(history: History) -> list[int]:
@@ -95,7 +122,7 @@ def _strides(history: History) -> list[int]:
     return sorted({n for rung in ladder for n in (rung, rung * per_epoch) if n <= max(history.steps, 1)})
 
 
-def _replay(history: History, window: int | None, test_window: int | None) -> Plan:
+def _replay(history: History, spare: int, window: int | None, test_window: int | None) -> Plan:
     problem = history.problem
     block, columns = block_cells(problem), _run_columns(problem) // 2
 
@@ -106,8 +133,11 @@ def _replay(history: History, window: int | None, test_window: int | None) -> Pl
         """A formula costs more than a recorded number, and a row for each epoch is worth paying for."""
         return (recorded(stride) + 2 * stride * block) / (1 if stride % problem.batches.per_epoch else 3)
 
-    stride = min(_strides(history), key=cost)
-    if window is None and recorded(stride) + stride * block <= REPLAY_CELLS:
+    def fits(stride: int) -> bool:
+        numbers, formulas = recorded(stride), stride * block
+        return numbers + formulas <= REPLAY_CELLS and numbers * _NUMBER + formulas * _FORMULA <= spare
+
+    if window is None and (stride := min(filter(fits, _strides(history)), key=cost, default=0)):
         return Plan("replay", stride, stride, None, test_window, replays=True)
     stride = next((n for n in _strides(history) if recorded(n) <= CHECKPOINT_CELLS // 2), history.steps)
     return Plan("replay", stride, 1, window, test_window)
@@ -119,7 +149,12 @@ def plan_for(history: History, runs: int = 1, blocks: bool = True) -> Plan:
     data, batches, asked = problem.data, problem.batches, problem.settings.get("layout")
     block, wide = block_cells(problem), _table_columns(problem) * runs
     shown = max(2, min(WINDOW_ROWS, WINDOW_CELLS // _block_columns(problem)))
-    test_window = shown if data.test and len(data.test) * wide > TABLE_CELLS else None
+    spare = WORK - len(data.train) * wide * _FORMULA - (_inspection_work(problem) if runs == 1 else 0)
+    tested = len(data.test or ()) * wide
+    crowded = tested * _FORMULA > spare // 2 and len(data.test or ()) > shown
+    test_window = shown if tested > TABLE_CELLS or crowded else None
+    spare = (spare - (0 if test_window else tested * _FORMULA)) // runs
+    spare_if_live = spare - _progress_work(history, None if test_window else data.test)
     large = len(data.train) > shown and (block > BLOCK_CELLS or len(data.train) * wide > TABLE_CELLS)
     budget = (FORCED_CELLS if asked else LIVE_CELLS) // runs
 
@@ -129,7 +164,8 @@ def plan_for(history: History, runs: int = 1, blocks: bool = True) -> Plan:
         return fits and (asked == layout or not (asked or large))
 
     cells = count * block + len(data.train) * wide // runs * bool(asked)
-    fits = cells <= budget and (blocks or bool(asked))
+    quick = blocks and count <= LIVE_BLOCKS // runs and cells * _FORMULA <= spare_if_live
+    fits = cells <= budget and (quick or bool(asked))
     if allowed("full", fits, f"it would take {cells:,} cells, and the limit is {budget:,}"):
         return Plan("full", 1, count, None, test_window)
 
@@ -139,10 +175,13 @@ def plan_for(history: History, runs: int = 1, blocks: bool = True) -> Plan:
     short = short and deepest(roots) <= DEEPEST
     dealt = count * batches.size * (batches.seed is not None)  # shuffled batches are written out
     cells = count * _run_columns(problem) + dealt * (1 + len(data.columns)) + block * bool(asked)
-    quick = bool(asked) or sum(sizes) * count * batches.size <= ARRAY_WORK // runs
+    budget = (FORCED_CELLS if asked else COMPACT_CELLS) // runs
+    first_blocks = max(1, min(3, count, WINDOW_CELLS // block))
+    work = _array_work(sum(sizes), count, batches.size) + (cells + first_blocks * block) * _FORMULA
+    quick = bool(asked) or work <= spare_if_live
     fits = short and quick and cells <= budget and max(count, dealt) <= SHEET_ROWS
     if allowed(
         "compact", fits, f"it would take {cells:,} cells" if short else "its formulas would be too long"
     ):
-        return Plan("compact", 1, max(1, min(3, count, WINDOW_CELLS // block)), None, test_window)
-    return _replay(history, shown if large else None, test_window)
+        return Plan("compact", 1, first_blocks, None, test_window)
+    return _replay(history, spare, shown if large else None, test_window)
