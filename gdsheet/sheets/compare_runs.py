@@ -55,9 +55,9 @@ def _least_share(history: History, runs: int) -> Fraction:
 def plans_among(histories: Sequence[History]) -> list[Plan]:
     """Each run has an equal share of the budget. What small ones leave goes to larger ones, smallest first."""
     runs = len(histories)
-    shares = [Fraction(1, runs)] * runs
+    left = 1 - Fraction(runs, 100)  # each run's own sheets take about that long to load, however empty
+    shares = [left / runs] * runs
     if not all(map(_is_live, histories, shares)):
-        left = Fraction(1)
         for need, i in sorted((_least_share(history, runs), i) for i, history in enumerate(histories)):
             if need <= left and need < 1:
                 shares[i], left = max(shares[i], need), left - need
