@@ -5,7 +5,7 @@ import gc
 
 def main() -> None:
     # Loading libraries makes many objects and no garbage. The default would search them hundreds of times.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
     try:
         from .cli import run
 

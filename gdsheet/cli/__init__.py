@@ -53,4 +53,9 @@ app.command()(lessons.new)
 
 def run() -> None:
     prepare_streams()
+    # typer builds the options of every command that it knows, and four of them have sixty each.
+    asked = [
+        each for each in app.registered_commands if [getattr(each.callback, "__name__", "")] == sys.argv[1:2]
+    ]
+    app.registered_commands = asked or app.registered_commands
     app(spell_switches(sys.argv[1:]), prog_name="gdsheet")

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import cache, wraps
 from typing import Annotated, Any
 
 import typer
@@ -41,6 +41,7 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+@cache
 def _parameter(name: str) -> inspect.Parameter:
     """Values stay text here: the settings' own readers check them, so a flag and a lesson key fail alike."""
     kind: Any = bool if name in _SWITCHES else list[str] if name in _REPEATABLE else str
