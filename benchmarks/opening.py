@@ -115,7 +115,7 @@ def rows() -> Iterator[Row]:
         return
     for name, run in runs():
         yield measured(office, name, run.book(), _kind(run.plan), run.steps)
-    for count, steps in (3, 600), (10, 150), (40, 200):
+    for count, steps in (3, 600), (10, 150), (60, 100):
         rates = [number * 1e-5 for number in range(1, count + 1)]
         result = gdsheet.compare(made_up(200, 3), {"rate": rates}, steps=steps)
         layouts = ", ".join(sorted({plan.layout for plan in result.plans}))

@@ -1,8 +1,10 @@
 """Timing commands and calls. A task is a function that does its work once and says what that cost."""
 
 import gc
+import shutil
 import subprocess
 import sys
+import sysconfig
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -33,7 +35,7 @@ def process(*command: object) -> Task:
 
 
 def cli(*arguments: object) -> Task:
-    return process(sys.executable, "-m", "gdsheet", *arguments)
+    return process(shutil.which("gdsheet", path=sysconfig.get_path("scripts")), *arguments)
 
 
 def call(function: Callable[[], object]) -> Task:

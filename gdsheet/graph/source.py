@@ -4,10 +4,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from .evaluate import fill
-from .functions import NAMED, SLOPED
-from .node import CONST, Node, rebuild, walk
+from .functions import NAMED, SIGN, SLOPED
+from .node import CONST, MULTIPLY, Node, Op, make, rebuild, split_factor, walk
 
 _LONGEST_INLINE = 200  # keeps clear of the compiler's limits on nesting
+_TIMES_SIGN = Op("{0}*np.sign({1})", scalar="{0} if {1}>0.0 else -{0} if {1}<0.0 else {0}*{1}")
+
+
+def _cheaper(node: Node) -> Node:
+    """The same number for less work. A sign ignores a positive factor, and multiplying by it only chooses."""
+    if node.op is not MULTIPLY or node.args[1].op is not SIGN:
+        return node
+    size, (signed,) = node.args[0], node.args[1].args
+    factor, rest = split_factor(signed)
+    return make(_TIMES_SIGN, size, rest if factor >= 1 else signed)
 
 
 def _bare(roots: Sequence[Node], names: dict[Node, str]) -> list[Node]:
@@ -19,7 +29,7 @@ def _bare(roots: Sequence[Node], names: dict[Node, str]) -> list[Node]:
         elif node.op in (NAMED, SLOPED):
             new[node] = new[node.args[0]]
         else:
-            new[node] = rebuild(node, [new[arg] for arg in node.args])
+            new[node] = _cheaper(rebuild(node, [new[arg] for arg in node.args]))
     return [new[root] for root in roots]
 
 

@@ -51,7 +51,7 @@ def kind_of(cell: Cell) -> Kind:
 
 
 def is_blank(cells: Iterable[Cell]) -> bool:
-    for cell in cells:
+    for cell in cells:  # noqa: SIM110 (a generator for each row would cost more than the test)
         # Nearly every row of a large file ends here, at a digit or a letter.
         if (isinstance(cell, str) and cell[-1:].isalnum()) or cell_text(cell):
             return False

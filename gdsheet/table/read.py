@@ -79,7 +79,9 @@ def _read_bytes(path: Path) -> bytes:
             raise InputError(f"{path} is a folder. Give the path of a CSV or .xlsx file.")
         check_limit(path.name, path.stat().st_size, MAX_FILE_BYTES, "bytes")
         with path.open("rb") as file:
-            raw = file.read(MAX_FILE_BYTES + 1)  # A pipe has no size to check beforehand.
+            raw = file.read(
+                -1 if path.is_file() else MAX_FILE_BYTES + 1
+            )  # A pipe has no size to check first.
     except FileNotFoundError:
         near = nearest(path.name, (other.name for other in path.parent.glob("*.*")), cutoff=0.8)
         raise InputError(

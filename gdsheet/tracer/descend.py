@@ -150,8 +150,9 @@ def descend(
         rates = rates_from(problem, rate, done, size)
         size = size if isinstance(rates, float) else len(rates)
         record = kernel.run(states[-1][-1], done, size, rates)
-        fine = (np.abs(record[:, :count]) <= BOUND).all(1) & np.isfinite(record[:, count:]).all(1)
-        record = record[: _leading(fine)]
+        if not -BOUND <= record.min(initial=0) <= record.max(initial=0) <= BOUND:
+            fine = (np.abs(record[:, :count]) <= BOUND).all(1) & np.isfinite(record[:, count:]).all(1)
+            record = record[: _leading(fine)]
 
         starts = np.arange(-done % per_epoch, len(record), per_epoch)
         weights = np.where(starts[:, None] > 0, record[starts - 1, :count], states[-1][-1, :count])

@@ -27,6 +27,10 @@ def _indent(lines: Iterable[str]) -> list[str]:
     return ["    " + line for line in lines]
 
 
+def _keep(names: Sequence[str]) -> str:
+    return f"kept.append({names[0]})" if len(names) == 1 else f"kept += {', '.join(names)}"
+
+
 class Kernel:
     """Makes updates. A state is a vector: the weights, each per-weight optimizer state, then the shared ones.
 
@@ -45,7 +49,7 @@ class Kernel:
         self.scalar = self._floats_are_faster() if scalar is None else scalar
         source = self._scalar_source() if self.scalar else self._array_source()
         namespace: dict[str, Any] = dict(NAMESPACE, free=problem.free, penalized=problem.penalized * 1.0)
-        exec("\n".join(["def loop(batches, rate, state, keep):", *_indent(source)]), namespace)
+        exec("\n".join(["def loop(batches, rate, state, kept):", *_indent(source)]), namespace)
         self.loop: Callable[..., None] = namespace["loop"]
         self.examples = self._examples()
         size = problem.batches.size
@@ -65,8 +69,7 @@ class Kernel:
             np.errstate(all="ignore"),
             suppress(ArithmeticError, ValueError if self.scalar else ArithmeticError),
         ):
-            keep = kept.append if self.width == 1 else kept.extend
-            self.loop(scheduled, rate, state.tolist() if self.scalar else state, keep)
+            self.loop(scheduled, rate, state.tolist() if self.scalar else state, kept)
         flat = np.fromiter(kept, float, len(kept)) if self.scalar else np.concatenate(kept, axis=None)
         return flat.reshape(-1, self.width)
 
@@ -184,8 +187,7 @@ class Kernel:
         if self.keeps_gradients:
             changes |= dict(zip(totals, [*gradients, loss], strict=True))
         body += self._assign(list(changes), list(changes.values()))
-        record = ", ".join(state + totals * self.keeps_gradients)
-        body.append(f"keep(({record}))")
+        body.append(_keep(state + totals * self.keeps_gradients))
         return [
             f"{', '.join(state)}, = state",
             "count = 1.0",
@@ -222,6 +224,5 @@ class Kernel:
         changes = {"new": optimizer.new_weight, **optimizer.states, **optimizer.shared}
         body += self._assign(list(changes), list(changes.values()))
         body.append("w = new" if problem.free.all() else "w = np.where(free, new, w)")
-        record = ", ".join([*vectors, *optimizer.shared, *["g", "loss"] * self.keeps_gradients])
-        body.append(f"keep({record})" if self.width == 1 else f"keep(({record},))")
+        body.append(_keep([*vectors, *optimizer.shared, *["g", "loss"] * self.keeps_gradients]))
         return head + self._each_batch(", ".join([*fed, "count"]), body)

@@ -40,6 +40,8 @@ class Band(NamedTuple):
 
 def bands(strips: list[Strip]) -> Iterator[Band]:
     """Bands in row order, each of about `CHUNK` cells at most."""
+    # A chunk is compressed while the next is built, so even a small sheet gains from having several.
+    chunk = min(max(sum(strip.size for strip in strips) // 10, CHUNK // 4), CHUNK)
     for group in _overlapping(strips):
         top, stride = group[0].cells.row, _stride(group)
         opening = defaultdict(list)
@@ -55,7 +57,7 @@ def bands(strips: list[Strip]) -> Iterator[Band]:
             lanes = [lane for lane in lanes if lane.end > first] + opening.pop(first, [])
             lanes.sort(key=lambda lane: lane[:2])
             if lanes:
-                step = max(CHUNK // len(lanes), 8)
+                step = max(chunk // len(lanes), 8)
                 for start in range(first, end, step):
                     yield Band(top, stride, start, min(start + step, end), lanes)
 

@@ -148,7 +148,7 @@ def _pick(array: np.ndarray, at: tuple[Any, Any]) -> Any:
 
 
 def _row_ending(heights: np.ndarray) -> Piece:
-    each = heights.tolist()
+    each = heights.tolist() if len(heights) == 1 or (heights != heights[0]).any() else [heights.item(0)]
     special = {ROW_HEIGHT: '">', FOLDED: '" hidden="1" outlineLevel="1">'}
     endings = {h: special.get(h) or f'" ht="{h:g}" customHeight="1">' for h in set(each)}
     return endings[each[0]] if len(endings) == 1 else [endings[height] for height in each]
