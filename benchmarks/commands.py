@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import count
 
 import gdsheet
-from gdsheet.check import check
+from gdsheet.checking import check
 
 from .inputs import made_up, records, write_csv
 from .table import Row, megabytes, seconds
@@ -105,7 +105,7 @@ def _long_run(steps: int) -> Tasks:
 _WORK = (
     ("`check`, full layout, 100 rows", _check, 100, "steps"),
     ("`audit` formulas", _audit_formulas, 1_000, "rows"),
-    ("`audit` a network's log", _audit_log, 1_000, "steps"),
+    ("`audit` a network's log", _audit_log, 10_000, "steps"),
     ("`compare`, 200 rows, 200 steps", _compare, 4, "runs"),
     ("`handout`", _handout, 30, "students"),
     ("`grade`", _grade, 30, "students"),

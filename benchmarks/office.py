@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gdsheet import xlsx
-from gdsheet.check.office import find_libreoffice
+from gdsheet.checking.office import find_libreoffice
 from gdsheet.sheets.model import Book
 
 from .timing import Cost, best, process

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
 
-from gdsheet.check import read_workbook
+from gdsheet.checking import read_workbook
 
 from .inputs import made_up, write_csv
 from .table import RACE, Row, race, verdict

@@ -14,7 +14,7 @@ from PIL import Image, ImageChops, ImageOps
 
 import gdsheet
 from gdsheet import xlsx
-from gdsheet.check.office import convert
+from gdsheet.checking.office import convert
 from gdsheet.lesson import load_lesson
 from gdsheet.sheets.model import Book
 

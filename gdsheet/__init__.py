@@ -8,6 +8,7 @@ from .version import __version__
 
 if TYPE_CHECKING:
     from .auditing import audit
+    from .checking import check
     from .classroom.grading import grade
     from .classroom.handing import handout
     from .comparison import compare
@@ -21,6 +22,7 @@ __all__ = [
     "Run",
     "__version__",
     "audit",
+    "check",
     "compare",
     "grade",
     "handout",
@@ -34,6 +36,7 @@ _HOMES = {
     "Recorder": "recorder",
     "Run": "run",
     "audit": "auditing",
+    "check": "checking",
     "compare": "comparison",
     "grade": "classroom.grading",
     "handout": "classroom.handing",

@@ -4,7 +4,7 @@ import numpy as np
 from openpyxl import load_workbook
 
 import gdsheet
-from gdsheet.check import read_workbook, recalculate
+from gdsheet.checking import read_workbook, recalculate
 from gdsheet.sheets.model import column_letters
 
 

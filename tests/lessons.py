@@ -110,7 +110,7 @@ def texts(book, sheet=None):
 
 
 def errors_in(book):
-    from gdsheet.check import CellError
+    from gdsheet.checking import CellError
 
     return [
         (name, place)

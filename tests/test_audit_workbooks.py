@@ -8,7 +8,7 @@ from judges import assert_opens_in_gnumeric, assert_sound, assert_valid, need
 
 import gdsheet
 from gdsheet import InputError
-from gdsheet.check import agree, check, read_workbook, recalculate, recalculate_many
+from gdsheet.checking import agree, check, read_workbook, recalculate, recalculate_many
 
 CELLS = {"weight_cells": "B1:B2", "loss_cell": "D17", "gradient_cells": "E17,F17"}
 

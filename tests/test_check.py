@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from judges import need
 
-from gdsheet.check import check, recalculate
-from gdsheet.check.office import convert
+from gdsheet.checking import check, recalculate
+from gdsheet.checking.office import convert
 
 X, Y = "Data!$A$1:$A$3000", "Data!$B$1:$B$3000"
 

@@ -6,7 +6,7 @@ import pytest
 from check_books import doubling, from_rows, write
 from judges import need, recalculate_in_gnumeric
 
-from gdsheet.check import CellError, office, recalculate, recalculate_many
+from gdsheet.checking import CellError, office, recalculate, recalculate_many
 from gdsheet.errors import InputError
 
 TEXT = " =é<&_x0041_"

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl.formula.translate import Translator
 
-from gdsheet.check import CellError, read_workbook, reader
-from gdsheet.check.formulas import shift, tokens
+from gdsheet.checking import CellError, read_workbook, reader
+from gdsheet.checking.formulas import shift, tokens
 from gdsheet.errors import InputError
 
 

@@ -25,8 +25,8 @@ from typer.testing import CliRunner
 
 import gdsheet
 from gdsheet import InputError
-from gdsheet.check import check, read_workbook
-from gdsheet.check.office import convert
+from gdsheet.checking import check, read_workbook
+from gdsheet.checking.office import convert
 from gdsheet.classroom import causes
 from gdsheet.classroom.scheme import read_scheme
 from gdsheet.cli import app

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import gdsheet
 from gdsheet import InputError
-from gdsheet.check import check, read_workbook, recalculate
+from gdsheet.checking import check, read_workbook, recalculate
 from gdsheet.classroom.recipes import OPERATIONS
 from gdsheet.classroom.roster import Student, file_stems, read_class
 from gdsheet.classroom.scheme import read_scheme

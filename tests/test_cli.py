@@ -28,7 +28,7 @@ def test_trace_prints_a_summary_and_a_step(run):
         "a = 3.30016, b = 1.54526",
     ):
         assert said in done.stdout
-    assert run("check", "house-prices.xlsx").exit_code == 0
+    assert run("check", "house-prices.xlsx").exit_code == 0 and gdsheet.check("house-prices.xlsx").ok
 
 
 def test_json_is_one_object(run):

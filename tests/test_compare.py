@@ -8,7 +8,7 @@ from judges import assert_opens_in_gnumeric, assert_sound, assert_valid, need
 from typer.testing import CliRunner
 
 import gdsheet
-from gdsheet.check import Cell, check, read_workbook, recalculate, recalculate_many
+from gdsheet.checking import Cell, check, read_workbook, recalculate, recalculate_many
 from gdsheet.cli import app
 
 DATA = {"x": [1.0, 2, 3, 5, 6], "u": [2.0, 1, 4, 3, 3], "y": [30.0, 20, 70, 60, 90]}

@@ -6,7 +6,7 @@ from judges import need
 
 import gdsheet
 from gdsheet import xlsx
-from gdsheet.check import Cell, CellError, check, read_workbook, recalculate
+from gdsheet.checking import Cell, CellError, check, read_workbook, recalculate
 
 ROSENBROCK = {
     "objective": "(1 - x)^2 + 100*(y - x^2)^2",

@@ -8,7 +8,7 @@ import pytest
 from lessons import assert_inspects, texts
 
 import gdsheet
-from gdsheet.check import check, read_workbook, recalculate
+from gdsheet.checking import check, read_workbook, recalculate
 
 CASES = sorted((Path(__file__).parents[2] / "shared" / "published").glob("*/lesson.toml"))
 AMES = {"target": "SalePrice", "features": "GrLivArea,YearBuilt,OverallQual"}

@@ -16,7 +16,7 @@ from lessons import (
 )
 
 import gdsheet
-from gdsheet.check import check, read_workbook, recalculate, recalculate_many
+from gdsheet.checking import check, read_workbook, recalculate, recalculate_many
 from gdsheet.tracer import descend
 from gdsheet.tracer.kernel import Kernel
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import gdsheet
-from gdsheet.check import check
+from gdsheet.checking import check
 from gdsheet.lesson import load_lesson
 from gdsheet.tracer.sensitivity import is_sensitive
 

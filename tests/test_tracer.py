@@ -4,7 +4,7 @@ from lessons import random_table
 
 import gdsheet
 from gdsheet import InputError, trace
-from gdsheet.check import recalculate
+from gdsheet.checking import recalculate
 
 DATA = random_table(2, 23)
 

@@ -7,7 +7,7 @@ import pytest
 from classroom_kit import answers, make, marked
 
 import gdsheet
-from gdsheet.check import check, read_workbook
+from gdsheet.checking import check, read_workbook
 from gdsheet.words import PLACEHOLDER, catalogue, languages, load_words
 
 PACKAGE = Path(gdsheet.__file__).parent

@@ -18,7 +18,7 @@ from lessons import (
 )
 
 from gdsheet import InputError, trace
-from gdsheet.check import Cell, check, read_workbook, recalculate, recalculate_many
+from gdsheet.checking import Cell, check, read_workbook, recalculate, recalculate_many
 from gdsheet.sheets import plan
 
 SHEETS = ["Overview", "Data", "Steps", "Run", "Inspect", "Gradient check", "Test", "Workings"]

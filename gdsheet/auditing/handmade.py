@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..check import Cell, Workbook, read_workbook
-from ..check.workbook import positions, size
+from ..checking import Cell, Workbook, read_workbook
+from ..checking.workbook import positions, size
 from ..errors import InputError
 from ..lesson.values import split
 from ..words import Words

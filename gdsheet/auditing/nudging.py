@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..check import Cell, CellError, Workbook, recalculate_many
-from ..check.workbook import Formula, within
+from ..checking import Cell, CellError, Workbook, recalculate_many
+from ..checking.workbook import Formula, within
 from ..errors import InputError
 from ..sheets.model import Area, column_letters
 from .ball import DOUBLE, Ball

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..check import Cell, Value, Workbook, recalculate
-from ..check.formulas import parse_area, tokens
-from ..check.workbook import Formula, Position, size, within
+from ..checking import Cell, Value, Workbook, recalculate
+from ..checking.formulas import parse_area, tokens
+from ..checking.workbook import Formula, Position, size, within
 from ..errors import InputError
 
 MAX_WORK = 1_000_000  # characters in those formulas, and cells that they read

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import xlsx
-from ..check.office import find_libreoffice
+from ..checking.office import find_libreoffice
 from ..errors import InputError
 from ..files import AnyPath
 from ..lesson import Source, load_lesson

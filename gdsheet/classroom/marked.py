@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from ..check.formulas import parse_area
+from ..checking.formulas import parse_area
 from ..errors import InputError
 from ..graph.functions import total
 from ..sheets.model import Highlight, Sheet, Tone

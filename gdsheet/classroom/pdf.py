@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ..check.office import convert
+from ..checking.office import convert
 
 _AT_ONCE = 40  # between two moves of the progress bar; LibreOffice takes a few seconds to start
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from ..check.formulas import parse_area
+from ..checking.formulas import parse_area
 from ..sheets.model import Area, Cells, Formula, Highlight, Style
 from ..sheets.page import Page
 from ..xlsx.text import numeral

@@ -9,9 +9,9 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from ..check import CellError, Value, Workbook, read_workbook
-from ..check.formulas import parse_area
-from ..check.workbook import Position, Worksheet
+from ..checking import CellError, Value, Workbook, read_workbook
+from ..checking.formulas import parse_area
+from ..checking.workbook import Position, Worksheet
 from ..errors import InputError
 from ..files import AnyPath
 from ..table.numerals import MARKS, read_numeral

@@ -24,7 +24,7 @@ def check(
       gdsheet check run.xlsx
       gdsheet check run.xlsx --engine libreoffice --json
     """
-    from ..check import check as check_workbook
+    from ..checking import check as check_workbook
     from ..xlsx.record import is_unedited, read_record
 
     with reporting_errors(as_json), spinner("Recalculating"):

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from .console import open_file, progress_bar, reporting_errors, say, say_json, say_table
-from .flags import Force, Json, Open, SourceArgument, with_settings
+from .flags import Force, Json, Open, Output, SourceArgument, with_settings
 
 _UNLIKE = {
     "rmse": "These losses are not comparable, so the workbook's curves show the training RMSE.",
@@ -21,9 +21,7 @@ def compare(
         list[str] | None,
         typer.Option(metavar="NAME=A,B", help="A setting and its values. Repeat it for every combination."),
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The workbook. Default: named after SOURCE.")
-    ] = None,
+    output: Output = None,
     open_it: Open = False,
     force: Force = False,
     as_json: Json = False,

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cache, wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -15,6 +16,9 @@ SourceArgument = Annotated[
     typer.Argument(
         metavar="SOURCE", help="A template's name, a lesson file or a data file.", show_default=False
     ),
+]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", help="The workbook. Default: named after SOURCE.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace a file even if it is an input, or was edited.")]

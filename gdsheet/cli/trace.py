@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from .console import open_file, progress_bar, reporting_errors, say, say_facts, say_json, say_table
-from .flags import Force, Json, Open, SourceArgument, with_settings
+from .flags import Force, Json, Open, Output, SourceArgument, with_settings
 
 _SHOWN_ROWS = 40
 _RECORDED = ": checkpoints are recorded, and the step that you pick is live; a shorter run is live throughout"
@@ -15,9 +15,7 @@ _RECORDED = ": checkpoints are recorded, and the step that you pick is live; a s
 @with_settings
 def trace(
     source: SourceArgument = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The workbook. Default: named after SOURCE.")
-    ] = None,
+    output: Output = None,
     show: Annotated[int | None, typer.Option(metavar="N", help="Print step N's table.")] = None,
     plot: Annotated[
         Path | None,

@@ -5,8 +5,8 @@ import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gdsheet.check import recalculate
-from gdsheet.check.engines import saved_results
+from gdsheet.checking import recalculate
+from gdsheet.checking.engines import saved_results
 from judges.presence import need
 
 
@@ -26,7 +26,7 @@ def _engine(copies):
 
 
 def recalculate_in_gnumeric(source, edits=None):
-    """Like `gdsheet.check.recalculate`, with Gnumeric as the engine."""
+    """Like `gdsheet.checking.recalculate`, with Gnumeric as the engine."""
     return recalculate(source, _engine, edits)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gdsheet.check.office import find_libreoffice
+from gdsheet.checking.office import find_libreoffice
 from gdsheet.errors import InputError
 
 ROOT = Path(__file__).resolve().parents[2]

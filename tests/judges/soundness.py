@@ -8,9 +8,9 @@ from itertools import islice
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
-from gdsheet.check import Cell, read_workbook
-from gdsheet.check.formulas import parse, parse_area, tokens
-from gdsheet.check.workbook import positions, size, within
+from gdsheet.checking import Cell, read_workbook
+from gdsheet.checking.formulas import parse, parse_area, tokens
+from gdsheet.checking.workbook import positions, size, within
 from gdsheet.errors import InputError
 from judges.functions import EXCEL_2007, VOLATILE
 

@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gdsheet.check.bare import array_results, write_bare
-from gdsheet.check.office import convert
-from gdsheet.check.reader import read_workbook
-from gdsheet.check.workbook import CellError, Edits, Position, Value, Workbook, Worksheet
+from gdsheet.checking.bare import array_results, write_bare
+from gdsheet.checking.office import convert
+from gdsheet.checking.reader import read_workbook
+from gdsheet.checking.workbook import CellError, Edits, Position, Value, Workbook, Worksheet
 from gdsheet.errors import InputError, suggest
 
 Source = str | os.PathLike[str] | Workbook

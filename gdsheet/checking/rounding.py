@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gdsheet.check.formulas import Node, parse
-from gdsheet.check.workbook import Cell, Workbook, size, within
+from gdsheet.checking.formulas import Node, parse
+from gdsheet.checking.workbook import Cell, Workbook, size, within
 from gdsheet.sheets.model import Area
 
 # The relative doubt in one number. LibreOffice saves 15 digits (5e-15), and snaps a difference below 3.6e-15

@@ -13,8 +13,8 @@ from operator import itemgetter
 from pathlib import Path
 from zipfile import ZipFile
 
-from gdsheet.check.formulas import parse_area
-from gdsheet.check.workbook import CellError, Formula, Position, Value, Workbook, Worksheet, positions
+from gdsheet.checking.formulas import parse_area
+from gdsheet.checking.workbook import CellError, Formula, Position, Value, Workbook, Worksheet, positions
 from gdsheet.xlsx.text import letters, xml_text
 
 _SCHEMAS = "http://schemas.openxmlformats.org"

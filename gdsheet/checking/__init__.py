@@ -1,9 +1,9 @@
 """Reads workbooks, recalculates them with a real spreadsheet engine, and checks their stored values."""
 
-from gdsheet.check.engines import ENGINES, recalculate, recalculate_many
-from gdsheet.check.reader import read_workbook
-from gdsheet.check.verdict import CheckResult, Mismatch, agree, check
-from gdsheet.check.workbook import Cell, CellError, Value, Workbook
+from gdsheet.checking.engines import ENGINES, recalculate, recalculate_many
+from gdsheet.checking.reader import read_workbook
+from gdsheet.checking.verdict import CheckResult, Mismatch, agree, check
+from gdsheet.checking.workbook import Cell, CellError, Value, Workbook
 
 __all__ = [
     "ENGINES",

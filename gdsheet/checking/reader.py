@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 from zipfile import BadZipFile, ZipFile
 
-from gdsheet.check.formulas import column_number, parse_area
-from gdsheet.check.workbook import CellError, Formula, Position, Value, Workbook, Worksheet, size
+from gdsheet.checking.formulas import column_number, parse_area
+from gdsheet.checking.workbook import CellError, Formula, Position, Value, Workbook, Worksheet, size
 from gdsheet.collector import no_collection
 from gdsheet.errors import InputError
 from gdsheet.xlsx.limits import MAX_COLUMNS, MAX_ROWS

@@ -9,7 +9,7 @@ from itertools import product
 from numbers import Real
 from typing import NamedTuple
 
-from gdsheet.check.formulas import parse_area, shift, split_sheet, tokens
+from gdsheet.checking.formulas import parse_area, shift, split_sheet, tokens
 from gdsheet.errors import InputError, suggest
 from gdsheet.sheets.model import Area, column_letters
 

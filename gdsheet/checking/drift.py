@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from gdsheet.check.workbook import Cell, CellError, Position, Workbook, within
+from gdsheet.checking.workbook import Cell, CellError, Position, Workbook, within
 from gdsheet.sheets.model import Area
 
 # A drift that shows on a chart or in the digits on screen, as a share of the largest number in its column.

@@ -6,11 +6,11 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from gdsheet.check.drift import circular, is_sensitive
-from gdsheet.check.engines import find_engine, recalculate
-from gdsheet.check.reader import read_workbook
-from gdsheet.check.rounding import Rounding
-from gdsheet.check.workbook import Cell, CellError, Formula, Value, Workbook, Worksheet
+from gdsheet.checking.drift import circular, is_sensitive
+from gdsheet.checking.engines import find_engine, recalculate
+from gdsheet.checking.reader import read_workbook
+from gdsheet.checking.rounding import Rounding
+from gdsheet.checking.workbook import Cell, CellError, Formula, Value, Workbook, Worksheet
 from gdsheet.collector import no_collection
 from gdsheet.errors import InputError
 from gdsheet.sheets.model import column_letters
