@@ -188,7 +188,10 @@ def _tick_format(data: list[Points]) -> str:
     values = _finite(data)
     if not values.size or np.abs(values).max() < 1e4 or values.max() < values.min() + 10:
         return "General"
-    return "[<1000]General;[<1000000000]#,##0;0.0E+0"  # An edit may change their size by any factor.
+    # An edit may change their size by any factor.
+    return (
+        "[<1000]General;[<1000000000]#,##0;0.0E+0" if np.abs(values).max() < 1e9 else "[<1000]General;0.0E+0"
+    )
 
 
 def _finite(data: list[Points]) -> np.ndarray:
