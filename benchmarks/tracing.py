@@ -4,6 +4,7 @@ Each baseline must end on the same weights as gdsheet.
 """
 
 import csv
+import gc
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -34,6 +35,7 @@ def ames() -> tuple[str, dict[str, Path]]:
 
 def _race(work: str, trace: Callable, baseline: str, loop: Callable | None, target: float | None) -> Row:
     weights = list(trace().weights.values())
+    gc.collect()  # so that the peak does not depend on when the collector last ran
     tracemalloc.start()
     trace()
     peak = tracemalloc.get_traced_memory()[1]
@@ -117,13 +119,14 @@ def _network(rows: int, sizes: tuple[int, int, int], steps: int, target: float |
     return _race(work, trace, "PyTorch, float64, one thread", loop if find_spec("torch") else None, target)
 
 
-def _full_batch(rows: int, features: int, steps: int, target: float | None) -> Row:
+def _full_batch(rows: int, features: int, steps: int, target: float | None) -> Iterator[Row]:
+    """The loop's speed depends on how its matrix lies in memory, so it runs both ways."""
     data, rate = made_up(rows, features), 0.005
     trace = partial(gdsheet.trace, data, loss="half-mse", scale="none", rate=rate, steps=steps)
     start = trace(steps=0).history.weights[0]
     x, y = np.column_stack(list(data.values())[:-1]), data["y"]
 
-    def loop() -> np.ndarray:
+    def loop(x: np.ndarray) -> np.ndarray:
         bias, w = start[0], start[1:]
         for _ in range(steps):
             error = x @ w + bias - y
@@ -131,12 +134,13 @@ def _full_batch(rows: int, features: int, steps: int, target: float | None) -> R
         return np.append(bias, w)
 
     work = f"full batch, {rows:,} rows by {features} features, {steps:,} steps"
-    return _race(work, trace, "a numpy loop", loop, target)
+    yield _race(work, trace, "a numpy loop, row-major", partial(loop, np.ascontiguousarray(x)), target)
+    yield _race("the same", trace, "a numpy loop, column-major", partial(loop, np.asfortranarray(x)), target)
 
 
 def rows() -> Iterator[Row]:
     yield from _house_size()
     yield _network(150, (4, 8, 3), 2_000, 2)
     yield _network(2_000, (20, 32, 5), 300, None)
-    yield _full_batch(100_000, 20, 500, 1 / 1.2)
-    yield _full_batch(10_000, 100, 1_000, None)
+    yield from _full_batch(100_000, 20, 500, 1 / 1.2)
+    yield from _full_batch(10_000, 100, 1_000, None)
