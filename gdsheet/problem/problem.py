@@ -11,9 +11,9 @@ import numpy as np
 
 from ..graph.derive import backpropagate
 from ..graph.evaluate import evaluate, evaluate_all
-from ..graph.functions import absolute, square, total
-from ..graph.layers import MATRIX, OUTER, OUTER_TOTAL
-from ..graph.node import ONE, ZERO, Node, make, reached, symbol, walk
+from ..graph.functions import NAMED, SQUARE, absolute, square, total
+from ..graph.layers import MATRIX, OUTER, OUTER_TOTAL, UNIT_SUM
+from ..graph.node import ONE, ZERO, Node, make, reached, split_factor, symbol, walk
 from ..table import match_name
 from .batches import Batches
 from .columns import column
@@ -107,7 +107,16 @@ class Problem:
         def over_rows(node: Node) -> Node:
             if node.op is OUTER:
                 return make(OUTER_TOTAL, *node.args)
-            return total(node) if node in of_data else COUNT * node
+            if node not in of_data:
+                return COUNT * node
+            # A layer of one unit needs no sum over units, and its squares add up in one dot product.
+            inner = node
+            while inner.op is NAMED or (inner.op is UNIT_SUM and inner.args[0].units == 1):
+                inner = inner.args[0]
+            factor, rest = split_factor(inner)
+            if rest.op is SQUARE and rest.units <= 1:
+                return factor * make(OUTER_TOTAL, rest.args[0], rest.args[0])
+            return total(inner)
 
         return [self.from_sum(over_rows(node)) for node in per_row]
 

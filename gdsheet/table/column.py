@@ -91,7 +91,7 @@ class Column:
         """The fast path, for bare numbers and gaps. None if any cell is more than that."""
         cells = self.cells
         if isinstance(cells, np.ndarray):
-            return cells.astype(np.float64)
+            return cells.astype(np.float64, copy=False)
         if self._joined is None:
             if not all(cell in MISSING for cell in self.typed()):
                 return None

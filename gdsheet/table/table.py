@@ -58,15 +58,18 @@ class Table:
         """Whether the column holds categories. A stray word among numbers is an error."""
         if self._column(name).is_mostly_words:
             return True
-        self.numbers(name)
+        self._parsed(name)
         return False
 
     def numbers(self, name: str) -> np.ndarray:
         """The column as float64, with NaN where a value is missing."""
+        return self._parsed(name).copy()
+
+    def _parsed(self, name: str) -> np.ndarray:
         column = self._column(name)
         if column.name not in self._numbers:
             self._numbers[column.name] = column.numbers(self._marks.of(column))
-        return self._numbers[column.name].copy()
+        return self._numbers[column.name]
 
     def texts(self, name: str, keep_na: bool = False) -> list[str | None]:
         """The column as typed, with None where a value is missing; under `keep_na`, only if empty."""

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..graph.evaluate import NAMESPACE, evaluate_all
+from ..graph.layers import MATRIX
 from ..graph.node import ZERO, Node, add_up, reached, substitute, symbol, walk
 from ..graph.source import write_source
 from ..problem import Problem
@@ -206,11 +207,9 @@ class Kernel:
         body = []
         for i, (group, (span, shape)) in enumerate(problem.places.items()):
             self.names[group] = f"p{i}"
-            body.append(
-                f"p{i} = w[{span.start}:{span.stop}].reshape{shape}"
-                if group.args
-                else f"p{i} = w[{span.start}]"
-            )
+            # Adding a plain number, unlike a 1 by 1 array, lets numpy reuse a temporary.
+            single = shape == (1, 1) and group.op is not MATRIX
+            body.append(f"p{i} = w[{span.start}" + ("]" if single else f":{span.stop}].reshape{shape}"))
         lines, (loss, *groups) = write_source(problem.totals, self.names, self.fresh, False)
         body += [
             *lines,
