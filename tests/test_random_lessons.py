@@ -90,3 +90,8 @@ def test_a_sample_in_other_programs(tmp_path, judge):
 @pytest.mark.parametrize("seed", range(6))
 def test_random_workbooks_keep_the_rules_of_the_format(tmp_path, seed):
     assert_sound(saved(seed, tmp_path)[1])
+
+
+def test_a_tie_between_classes_passes_check(tmp_path):
+    run = gdsheet.trace(**random_lesson(1186))  # a point of the boundary's grid lies on the boundary
+    assert check(run.save(tmp_path / "tie.xlsx")).ok

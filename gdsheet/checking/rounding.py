@@ -151,7 +151,11 @@ def _formatted(number: Rough, pattern: Rough) -> Rough:
 def _match(wanted: Rough, table: Rough, kind: Rough) -> Rough:
     if kind.value != 0:
         raise LookupError("Only an exact MATCH has a rule.")
-    return Rough(np.flatnonzero(np.ravel(table.value) == wanted.value)[0] + 1.0)
+    values = np.ravel(table.value)
+    place = np.flatnonzero(values == wanted.value)[0]
+    # An earlier value that is all but equal may be taken first, as on the border between two classes.
+    close = np.flatnonzero(abs(values - wanted.value) <= wanted.error + _INDISTINCT)
+    return Rough(place + 1.0, float(place - close[0]))
 
 
 def _spread(lost: int) -> Callable[..., Rough]:
