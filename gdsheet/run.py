@@ -16,7 +16,7 @@ from .lesson import Lesson, Settings, Source, load_lesson
 from .lesson.signature import spelled_out
 from .problem import Problem, build_problem
 from .problem.columns import unique
-from .problem.linear import original_weights
+from .problem.linear import lines_of, original_weights
 from .problem.scores import score
 from .tracer import History, Progress, cross_validate, train, working_rate
 from .words import Words, load_words
@@ -113,7 +113,8 @@ class Run:
     @cached_property
     def weights_original(self) -> dict[str, float] | None:
         """The final weights for unscaled columns, where the model has such a form."""
-        return original_weights(self.problem, self.history.weights[-1])
+        lines = lines_of(self.problem) if self.problem.data.scaled else []
+        return original_weights(self.problem, lines, self.history.weights[-1])
 
     @property
     def loss(self) -> float:

@@ -7,7 +7,6 @@ ball that touches a kink covers the slopes on both sides.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -16,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.evaluate import evaluate, operation
+from ..graph.evaluate import evaluate, fold, operation
 from ..graph.functions import GATE, MEAN, NAMED, SIGN, SLOPED, SQRT, TOTAL, WHOLE_POWERS
 from ..graph.layers import BACKWARD, DOT, LAYER, OUTER_TOTAL, PICK, STACK, UNIT_MAX, UNIT_SUM
-from ..graph.node import ADD, DIVIDE, MULTIPLY, NEGATE, SUBTRACT, Node, walk
+from ..graph.node import ADD, DIVIDE, MULTIPLY, NEGATE, SUBTRACT, Node
 
 # The error of one operation, with room for another program's order of work and its library functions.
 SINGLE = 2.0**-22
@@ -86,24 +85,11 @@ def differ(theirs: Ball, ours: Ball) -> np.ndarray:
 
 def enclose(roots: Sequence[Node], given: Mapping[Node, Ball], eps: float) -> list[Ball]:
     """Each root's value and error bound, where one operation errs by `eps` of its result."""
-    order = walk(roots, given)
-    readers = Counter(arg for node in order if node not in given for arg in node.args)
-    readers.update(roots)
-    balls: dict[Node, Ball] = {}
-    with np.errstate(all="ignore"):
-        for node in order:
-            if node in given:
-                balls[node] = given[node]
-            elif not node.args:
-                balls[node] = Ball(evaluate(node, {}), 0.0)
-            else:
-                balls[node] = _apply(node, [balls[arg] for arg in node.args], eps)
-                for arg in node.args:
-                    readers[arg] -= 1
-                    if not readers[arg]:
-                        del balls[arg]
-        found = [balls[root] for root in roots]
-        return [Ball(b.value, np.where(np.isnan(b.radius), np.inf, b.radius)) for b in found]
+
+    def apply(node: Node, args: list[Ball]) -> Ball:
+        return _apply(node, args, eps) if args else Ball(evaluate(node, {}), 0.0)
+
+    return [Ball(b.value, np.where(np.isnan(b.radius), np.inf, b.radius)) for b in fold(roots, given, apply)]
 
 
 def _apply(node: Node, args: list[Ball], eps: float) -> Ball:

@@ -4,12 +4,14 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .layers import DOT
 from .node import CONST, Node, Op, walk
+
+T = TypeVar("T")
 
 # What the `code` of an operation may use.
 NAMESPACE: dict[str, Any] = {"np": np, "math": math, "reduce": reduce}
@@ -29,25 +31,37 @@ def operation(op: Op, count: int) -> Callable[..., Any]:
     return eval(f"lambda a: {fill(op, [f'a[{i}]' for i in range(count)], op.code)}", NAMESPACE)
 
 
-def evaluate_all(roots: Sequence[Node], given: Mapping[Node, Any]) -> list[Any]:
-    """The value of each root. Undefined results are NaN or infinite, never an exception."""
+def fold(roots: Sequence[Node], given: Mapping[Node, T], apply: Callable[[Node, list[T]], T]) -> list[T]:
+    """Each root's result, where `apply` makes a node's from its operands'.
+
+    A result is dropped after its last reader, so that few large arrays are alive at once.
+    """
     order = walk(roots, given)
     readers = Counter(arg for node in order if node not in given for arg in node.args)
     readers.update(roots)
-    values: dict[Node, Any] = {}
+    results: dict[Node, T] = {}
     with np.errstate(all="ignore"):
         for node in order:
             if node in given:
-                values[node] = given[node]
-            elif node.value is not None:
-                values[node] = np.float64(node.value) if node.op is CONST else node.value
-            else:
-                values[node] = operation(node.op, len(node.args))([values[arg] for arg in node.args])
-                for arg in node.args:
-                    readers[arg] -= 1
-                    if not readers[arg]:
-                        del values[arg]
-    return [values[root] for root in roots]
+                results[node] = given[node]
+                continue
+            results[node] = apply(node, [results[arg] for arg in node.args])
+            for arg in node.args:
+                readers[arg] -= 1
+                if not readers[arg]:
+                    del results[arg]
+    return [results[root] for root in roots]
+
+
+def _value(node: Node, operands: list[Any]) -> Any:
+    if node.value is None:
+        return operation(node.op, len(operands))(operands)
+    return np.float64(node.value) if node.op is CONST else node.value
+
+
+def evaluate_all(roots: Sequence[Node], given: Mapping[Node, Any]) -> list[Any]:
+    """The value of each root. Undefined results are NaN or infinite, never an exception."""
+    return fold(roots, given, _value)
 
 
 def evaluate(root: Node, given: Mapping[Node, Any]) -> Any:

@@ -76,9 +76,9 @@ def in_original_units(problem: Problem, lines: list[Line], scaling: Scaling) -> 
     return {name: found[name] for name in problem.weights} if lines else None
 
 
-def original_weights(problem: Problem, weights: np.ndarray) -> dict[str, float] | None:
+def original_weights(problem: Problem, lines: list[Line], weights: np.ndarray) -> dict[str, float] | None:
     scaling = {name: (lift(centre), lift(spread)) for name, (centre, spread) in problem.data.scaling.items()}
-    nodes = in_original_units(problem, lines_of(problem) if scaling else [], scaling)
+    nodes = in_original_units(problem, lines, scaling)
     if nodes is None:
         return None
     given = {weight(name): value for name, value in zip(problem.weights, weights, strict=True)}

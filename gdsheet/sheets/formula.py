@@ -11,7 +11,7 @@ from ..graph.node import ADD, DIVIDE, MULTIPLY, NEGATE, SUBTRACT, Node, walk
 from ..graph.printing import show
 from ..problem.scores import LARGEST_AT
 from . import functions as g
-from .model import Formula, column_letters
+from .model import Formula, column_letters, quoted
 from .refs import Numbers, Ref, across, follows
 
 # These take a range and give one value. Any other operation on a range works cell by cell.
@@ -22,7 +22,6 @@ _TAKE_RANGES = {
         g.COUNT,
         g.MATCH_BELOW,
         g.MATCH_EXACT,
-        g.COUNT_IF,
         g.COUNT_BOTH,
         g.SMALL,
         g.SLOPE,
@@ -49,10 +48,6 @@ def _entry(root: Node) -> str:
                     return "array"
                 entry = "sumproduct"
     return entry
-
-
-def quoted(sheet: str) -> str:
-    return "'" + sheet.replace("'", "''") + "'"
 
 
 class _Printer:

@@ -34,7 +34,6 @@ NAMESPACE.update(index=_index, join=np.frompyfunc(_join, 2, 1), fixed=np.frompyf
 INDEX = Op("index({0},{1})", "INDEX({0},{1})")
 MATCH_BELOW = Op("np.sum({1}<={0},-1,keepdims=True)*1.0", "MATCH({0},{1},1)")
 MATCH_EXACT = Op("np.argmax({1}=={0},-1,keepdims=True)+1.0", "MATCH({0},{1},0)")
-COUNT_IF = Op("np.sum({0}=={1},-1,keepdims=True)*1.0", "COUNTIF({0},{1})")
 COUNT_BOTH = Op("np.sum(({0}=={1})&({2}=={3}),-1,keepdims=True)*1.0", "COUNTIFS({0},{1},{2},{3})")
 SMALL = Op("index(np.sort({0},-1),{1})", "SMALL({0},{1})")
 COUNT = Op("np.sum(np.isfinite({0}),-1,keepdims=True)*1.0", "COUNT({0})")
@@ -51,9 +50,7 @@ TRUE, FALSE = make(Op(sheet="TRUE")), make(Op(sheet="FALSE"))
 index, match_below, match_exact, small = (
     partial(make, op) for op in (INDEX, MATCH_BELOW, MATCH_EXACT, SMALL)
 )
-count_if, count_both, is_error, or_else = (
-    partial(make, op) for op in (COUNT_IF, COUNT_BOTH, IS_ERROR, OR_ELSE)
-)
+count_both, is_error, or_else = (partial(make, op) for op in (COUNT_BOTH, IS_ERROR, OR_ELSE))
 fixed = partial(make, FIXED)
 
 

@@ -210,3 +210,8 @@ def column_letters(column: int) -> str:
         column, digit = divmod(column - 1, 26)
         letters = chr(65 + digit) + letters
     return letters
+
+
+def quoted(sheet: str) -> str:
+    """A sheet's name as a formula spells it."""
+    return "'" + sheet.replace("'", "''") + "'"

@@ -37,7 +37,7 @@ class Overview:
             panel.paragraph(label, paragraph)
 
         self.lines = lines_of(problem)
-        spell = can_spell(self.lines, original_weights(problem, draft.history.weights[-1]))
+        spell = can_spell(self.lines, original_weights(problem, self.lines, draft.history.weights[-1]))
         self.spelled = self.lines if spell else []
         self.result_row = panel.heading("result")
         panel.row += 4 + (draft.history.status == "diverged") + len(self.spelled)

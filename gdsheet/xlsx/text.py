@@ -8,7 +8,7 @@ from html import escape
 import numpy as np
 import orjson
 
-from gdsheet.sheets.model import Area, column_letters
+from gdsheet.sheets.model import Area, column_letters, quoted
 
 _UNWRITABLE = "\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff"
 _CONTROL = re.compile(f"[{_UNWRITABLE}]")
@@ -58,8 +58,7 @@ def local(area: Area, mark: str = "") -> str:
 
 def absolute(area: Area) -> str:
     """'Data'!$B$2:$C$3."""
-    sheet = area.sheet.replace("'", "''")
-    return f"'{sheet}'!{local(area, '$')}"
+    return f"{quoted(area.sheet)}!{local(area, '$')}"
 
 
 def _coded(text: str) -> str:
