@@ -5,6 +5,7 @@ from lessons import random_table
 import gdsheet
 from gdsheet import InputError, trace
 from gdsheet.checking import recalculate
+from gdsheet.report import facts
 
 DATA = random_table(2, 23)
 
@@ -202,3 +203,11 @@ def test_predictions_are_in_original_units():
     assert run.predict({"Size": [1000, 3000]}) == [
         {"price": pytest.approx(a + b * size)} for size in (1000, 3000)
     ]
+
+
+def test_a_term_with_no_weight_is_noticed_however_late_its_rows_come():
+    x, late = np.arange(1200.0) % 7, (np.arange(1200) >= 1100) * 50.0
+    data = {"x": x, "late": late, "y": 1 + 2 * x + late}
+    run = trace(data, model="a + b*x + late", start={"a": 1, "b": 2}, steps=0, rate=0.001)
+    assert facts(run)["Fitted"] == "y = 1 + 2·x + late"
+    assert "least squares" not in str([cells.values for cells in run.book().sheets[0].cells])

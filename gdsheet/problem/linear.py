@@ -46,7 +46,7 @@ def lines_of(problem: Problem) -> list[Line]:
         if symbols(terms, "weight") or ZERO in terms or not names:
             return []
         # With every weight at 0, anything left over is a term that has no weight.
-        if problem.per_row([value], problem.start * 0, problem.matrix[:, :1000]).any():
+        if problem.per_row([value], problem.start * 0, problem.matrix).any():
             return []
         lines.append(Line(target, dict(zip(names, terms, strict=True)), value is prediction))
     return lines if sum(len(line.terms) for line in lines) == len(problem.weights) else []
